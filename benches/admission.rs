@@ -1,19 +1,15 @@
-//! Criterion benchmarks of each admission form, and of refusal under contention.
+//! Criterion benchmarks of each admission form. Refusals are timed in `compare`.
 
 #![allow(missing_docs)] // `criterion_group!` makes a public function.
 
 mod support;
 
 use std::hint::black_box;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 use std::time::Duration;
 
-use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use permitq::{LinkedQueue, MpmcQueue, MpscQueue, Producer, WorkQueue};
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use permitq::{LinkedQueue, MpmcQueue, MpscQueue, WorkQueue};
 use support::allocations;
-use support::threads::{Job, spin_for, time_together};
 
 const CAPACITY: usize = 1024;
 const BATCH: u64 = 32;
@@ -75,62 +71,12 @@ fn forms(criterion: &mut Criterion) {
     forms_on(criterion, "linked", LinkedQueue::new(CAPACITY));
 }
 
-/// The item allocates, so the allocations per call are the share of calls that were admitted.
-fn offer(producer: &Producer<Box<u64>>) {
-    _ = black_box(producer.try_put(|| Box::new(1)));
-}
-
-/// The time is wall time per call on each thread, so it grows once threads outnumber cores.
-fn refusals(criterion: &mut Criterion, name: &str, drain_every: Option<Duration>) {
-    let mut queue = MpscQueue::new(CAPACITY);
-    let producer = &queue.producer();
-    while producer.try_put(Box::default).is_ok() {}
-    let done = &AtomicBool::new(false);
-
-    thread::scope(|scope| {
-        if let Some(period) = drain_every {
-            let queue = &mut queue;
-            scope.spawn(move || {
-                while !done.load(Relaxed) {
-                    queue.try_take();
-                    spin_for(period);
-                }
-            });
-        }
-        println!(
-            "{name}: {} allocations",
-            allocations::per_call(|| offer(producer))
-        );
-        let mut group = criterion.benchmark_group(name);
-        for threads in [1, 2, 8] {
-            group.bench_function(BenchmarkId::new("threads", threads), |bencher| {
-                bencher.iter_custom(|calls| {
-                    let job = |_| -> Job<'_> {
-                        Box::new(move || (0..calls).for_each(|_| offer(producer)))
-                    };
-                    time_together((0..threads).map(job).collect())
-                });
-            });
-        }
-        done.store(true, Relaxed);
-    });
-}
-
-fn contended_refusal(criterion: &mut Criterion) {
-    refusals(criterion, "refusal/full", None);
-    refusals(
-        criterion,
-        "refusal/slowly_drained",
-        Some(Duration::from_micros(10)),
-    );
-}
-
 criterion_group! {
     name = benches;
     config = Criterion::default()
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_secs(1))
         .sample_size(20);
-    targets = forms, contended_refusal
+    targets = forms
 }
 criterion_main!(benches);

@@ -1,5 +1,7 @@
 //! A retry strategy that halves a failing batch until only the bad records are left.
 
+use std::io::{self, ErrorKind, Write};
+
 use permitq::{MpscQueue, Outcome, RetryQueue, RetryStrategy, WorkQueue};
 
 type Batch = Vec<u32>;
@@ -27,30 +29,40 @@ impl<E> RetryStrategy<Batch, E> for Bisect {
 }
 
 /// A backend that rejects a whole request for one bad record.
-fn export(batch: &Batch) -> Result<(), &'static str> {
+fn export(batch: &Batch, stored: &mut Batch) -> Result<(), &'static str> {
     if batch.iter().any(|record| record % 13 == 0) {
         return Err("400 bad record");
     }
-    println!("exported {batch:?}");
+    stored.extend(batch);
     Ok(())
 }
 
-fn main() {
+fn main() -> io::Result<()> {
+    match run(&mut io::stdout()) {
+        // A reader such as `head` has seen enough.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+fn run(out: &mut impl Write) -> io::Result<()> {
     let mut queue = MpscQueue::new(8);
     queue
         .try_put(|| (1..=32).collect())
         .expect("the queue is empty");
 
     loop {
-        match queue.process_or_retry(|batch| export(batch), &mut Bisect) {
-            Outcome::Empty => break,
+        let mut stored = Batch::new();
+        match queue.process_or_retry(|batch| export(batch, &mut stored), &mut Bisect) {
+            Outcome::Empty => return Ok(()),
+            Outcome::Done => writeln!(out, "exported {stored:?}")?,
             Outcome::Abandoned {
                 item,
                 error,
                 attempt,
                 ..
             } => {
-                println!("gave up on {item:?} at attempt {attempt}: {error}");
+                writeln!(out, "gave up on {item:?} at attempt {attempt}: {error}")?;
             }
             _ => {}
         }

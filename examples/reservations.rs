@@ -1,10 +1,19 @@
 //! Reservations hold a place across work that does not fit in a closure.
 
+use std::error::Error;
+use std::io::{self, ErrorKind, Write};
 use std::thread;
 
-use permitq::{MpscQueue, Refused, WorkQueue};
+use permitq::{MpscQueue, WorkQueue};
 
-fn main() -> Result<(), Refused> {
+fn main() -> Result<(), Box<dyn Error>> {
+    run(&mut io::stdout()).or_else(|error| match error.downcast_ref().map(io::Error::kind) {
+        Some(ErrorKind::BrokenPipe) => Ok(()), // A reader such as `head` has seen enough.
+        _ => Err(error),
+    })
+}
+
+fn run(out: &mut impl Write) -> Result<(), Box<dyn Error>> {
     let mut queue = MpscQueue::new(4);
     let producer = queue.producer();
 
@@ -15,20 +24,24 @@ fn main() -> Result<(), Refused> {
     for (reservation, part) in producer.try_reserve_many(2)?.zip(["header", "body"]) {
         reservation.fill(part);
     }
-    println!("two more places: {:?}", producer.try_reserve_many(2).err());
+    let refusal = producer.try_reserve_many(2).err();
+    writeln!(out, "two more places: {refusal:?}")?;
 
     // Dropping a reservation gives its place back, as an early return or a panic would.
     drop(producer.try_reserve()?);
 
     // Closing honours the places already granted.
     queue.close();
-    queue.process_batch(usize::MAX, |item| println!("took {item}"));
-    println!("finished with a reservation open: {}", queue.is_finished());
+    while let Some(item) = queue.try_take() {
+        writeln!(out, "took {item}")?;
+    }
+    let finished = queue.is_finished();
+    writeln!(out, "finished with a reservation open: {finished}")?;
 
     thread::spawn(move || profile.fill("profile"));
     while let Some(item) = queue.take() {
-        println!("took {item}");
+        writeln!(out, "took {item}")?;
     }
-    println!("finished: {}", queue.is_finished());
+    writeln!(out, "finished: {}", queue.is_finished())?;
     Ok(())
 }

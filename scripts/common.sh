@@ -13,6 +13,9 @@ readonly tools="$target/tools"
 # The oldest compiler that the library supports.
 msrv="$(sed -n 's/^rust-version = "\([0-9]*\.[0-9]*\).*/\1.0/p' Cargo.toml)"
 readonly msrv
+# The library's features, apart from `default`.
+mapfile -t features < <(sed -n '/^\[features\]/,/^\[/{/^default /d; s/^\([a-z0-9_-]*\) = .*/\1/p}' Cargo.toml)
+readonly features
 host="$(rustc -vV | sed -n 's/^host: //p')"
 readonly host
 readonly -a cross_targets=(
@@ -35,6 +38,9 @@ finish() {
     echo "$check_name $verdict in $SECONDS s"
 }
 trap finish EXIT
+# Without these, a check that a signal ends would report the status of its last command.
+trap 'exit 130' INT
+trap 'exit 143' TERM
 
 die() {
     echo "$check_name: $*" >&2
@@ -66,10 +72,11 @@ conda_install() {
     ) 3>"$tools/conda.lock"
 }
 
-# Puts the oldest supported toolchain first on PATH, with a standard library for each target.
+# Puts the oldest supported toolchain first on PATH, with a standard library for each target,
+# and that library's source for any other.
 use_msrv() {
     local triple
-    local -a packages=("rust=$msrv")
+    local -a packages=("rust=$msrv" "rust-src=$msrv")
     for triple in "$host" "${cross_targets[@]}"; do
         packages+=("rust-std-$triple=$msrv")
     done
@@ -85,7 +92,9 @@ use_cargo_tool() {
     export PATH="$tools/bin:$PATH"
     [[ $(cargo "${crate#cargo-}" --version 2>/dev/null) == "$crate $version" ]] && return
     # These tools spend their time waiting for rustc, so optimizing them would never pay back.
+    # cargo-semver-checks asks for its dependencies to be optimized even in a debug build.
     CARGO_PROFILE_DEV_DEBUG=false cargo install "$crate" --version "$version" --locked --debug \
+        --config 'profile.dev.package."*".opt-level=0' \
         --root "$tools" --target-dir "$tools/build-$crate"
     rm -rf "$tools/build-$crate"
 }

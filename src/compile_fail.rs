@@ -102,7 +102,7 @@ case!(the_trait_is_sealed,
 
 case!(the_seal_cannot_be_named;
     compiles: "use permitq::WorkQueue as _;",
-    fails E0603: "use permitq::sealed::Consumes as _;",
+    fails E0603: "use permitq::queue::sealed::Consumes as _;",
 );
 
 case!(a_refusal_may_gain_reasons;

@@ -14,7 +14,8 @@ use core::fmt;
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refused {
-    /// Too few places, or bytes of the budget, were free. Trying again later may work.
+    /// Too few places, or bytes of the budget, were free, apart from any that are kept for a waiting
+    /// producer. Trying again later may work.
     #[error("the queue is full")]
     Full,
     /// The queue is closed, and will never admit again.

@@ -11,16 +11,18 @@
 //! assert_eq!(queue.try_take(), Some("built"));
 //! ```
 //!
-//! [`WorkQueue`] has every call. Start with [`MpscQueue`]; [`MpmcQueue`] and [`LinkedQueue`] allow
-//! several consumers. **Dropping every [`Producer`] does not close the queue.**
+//! Start with [`MpscQueue`], whose calls are those of [`WorkQueue`]. [`MpmcQueue`] and [`LinkedQueue`]
+//! add several consumers, and drop-oldest admission. Other threads admit through a [`Sender`], the last
+//! of which closes the queue when it is dropped, or a [`Producer`], which **is not counted**.
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `std` (default) | Blocking and async waiting, and `BatchWorker`. The rest is `no_std` with `alloc` |
 //! | `stream` | `WorkQueue::into_stream` |
 //! | `stats` | `Options::stats`, `read_stats` and their types |
+//! | `tokio` | The futures and the stream [yield to tokio's other tasks](guide::waiting#on-tokio) |
 //!
-//! The manual, with the promises and their limits, is the package's `docs` folder.
+//! The [`guide`] is the manual, with [the promises and their limits](guide::promises).
 
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -32,53 +34,40 @@ extern crate std;
 #[cfg(not(target_has_atomic = "64"))]
 compile_error!("permitq needs 64-bit atomics");
 
-mod admit;
-mod batch;
-mod calls;
 #[cfg(doctest)]
 mod compile_fail;
-mod consume;
 mod error;
-mod evict;
-#[cfg(feature = "std")]
-mod fork;
-#[cfg(doctest)]
-mod manual;
+#[cfg(any(doc, doctest))]
+pub mod guide;
 mod meter;
-mod options;
-mod producer;
-mod queues;
+mod ops;
+mod queue;
 mod raw;
-mod reservation;
-mod retry;
-mod sealed;
-#[cfg(feature = "stats")]
-mod stats;
-mod sync;
 #[cfg(feature = "std")]
-mod wait;
-mod work_queue;
+mod sleep;
+mod sync;
 #[cfg(feature = "std")]
 mod worker;
 
-pub use admit::Admission;
-pub use batch::BatchAdmission;
 pub use error::{CapacityError, Refused, Rejected};
-pub use options::Options;
-pub use producer::Producer;
-pub use queues::{LinkedQueue, MpmcQueue, MpscQueue};
-pub use reservation::{OwnedReservation, Reservation, Reservations};
-pub use retry::{MaxRetries, Outcome, RetryQueue, RetryStrategy};
 #[cfg(feature = "stats")]
-pub use stats::{Counts, Distribution, Stats, StatsLevel};
+pub use meter::stats::{Counts, Distribution, Stats, StatsLevel};
+pub use ops::admit::Admission;
+pub use ops::batch::BatchAdmission;
+pub use ops::reserve::{OwnedReservation, Reservation, Reservations};
+pub use ops::retry::{MaxRetries, Outcome, RetryQueue, RetryStrategy};
 #[cfg(feature = "stream")]
-pub use wait::TakeStream;
+pub use ops::wait::TakeStream;
 #[cfg(feature = "std")]
-pub use wait::{PutFuture, ReserveFuture, TakeFuture, WaitFuture, Wake};
-pub use work_queue::WorkQueue;
+pub use ops::wait::{
+    ClosedFuture, Iter, PushFuture, PutFuture, ReserveFuture, ReserveManyFuture,
+    ReserveOwnedFuture, TakeFuture, WaitFuture, Wake,
+};
+pub use queue::{LinkedQueue, MpmcQueue, MpscQueue, Options, Producer, Sender, WorkQueue};
 #[cfg(feature = "stats")]
 pub use worker::WorkerStats;
 #[cfg(feature = "std")]
 pub use worker::{
-    BatchWorker, ExportFailure, WorkerBuildError, WorkerBuilder, WorkerError, WorkerReport,
+    AsyncExporter, BatchWorker, ExportFailure, Exporter, WorkerBuildError, WorkerBuilder,
+    WorkerError, WorkerReport,
 };

@@ -85,10 +85,12 @@ fn permitq_and_crossbeam_can_drop_the_oldest() {
 }
 
 #[test]
-fn dropping_the_producers_closes_the_channels_but_not_permitq() {
+fn dropping_the_senders_closes_the_channels_and_permitq() {
     let queue = MpscQueue::<u8>::new(1);
     drop(queue.producer());
     assert!(!queue.is_closed());
+    drop(queue.sender());
+    assert!(queue.is_closed());
 
     let (_, mut rx) = mpsc::channel::<u8>(1);
     assert_eq!(rx.try_recv(), Err(TokioError::Disconnected));

@@ -271,3 +271,68 @@ fn the_child_starts_afresh_on_every_backing() {
     the_child_starts_afresh::<MpmcQueue<_>>();
     the_child_starts_afresh::<LinkedQueue<_>>();
 }
+
+/// Leaves a waiter for `count` places first in line, and passed over until room is kept for it.
+fn inherit_an_overdue_waiter<Q: Queue>(count: usize, places_in_child: usize) {
+    for mut queue in [Q::empty(8), Q::budgeted(8, 100)] {
+        let producer = queue.producer();
+        assert_eq!(queue.try_push_batch([1; 8]).admitted, 8);
+        let mut waiter = Some(Task::asleep(producer.reserve_many_async(count)));
+        while queue.try_take().is_some() && queue.try_push(1).is_ok() {}
+
+        for dropped in [false, true] {
+            passes_in_child(|| {
+                drop(waiter.take_if(|_| dropped));
+                assert_eq!(queue.drained().len(), 7);
+                let admitted = queue.try_push_batch([1; 9]).admitted;
+                assert!((places_in_child..=8).contains(&admitted), "{admitted}");
+                let put = Task::asleep(producer.push_async(2));
+                assert_eq!((queue.try_take(), put.woken()), (Some(1), Ok(())));
+            });
+        }
+        assert_eq!(queue.drained().len(), 7);
+        assert_eq!(waiter.unwrap().woken().unwrap().len(), count);
+    }
+}
+
+#[test]
+fn an_inherited_grant_costs_the_child_no_more_than_its_place() {
+    inherit_an_overdue_waiter::<MpscQueue<_>>(1, 7);
+    inherit_an_overdue_waiter::<MpmcQueue<_>>(1, 7);
+    inherit_an_overdue_waiter::<LinkedQueue<_>>(1, 7);
+}
+
+#[test]
+fn places_set_aside_at_the_fork_come_back_to_the_child() {
+    inherit_an_overdue_waiter::<MpscQueue<_>>(5, 8);
+    inherit_an_overdue_waiter::<MpmcQueue<_>>(5, 8);
+    inherit_an_overdue_waiter::<LinkedQueue<_>>(5, 8);
+}
+
+#[test]
+fn bytes_set_aside_at_the_fork_come_back_to_the_child() {
+    let mut queue = MpscQueue::budgeted(100, 80);
+    let producer = queue.producer();
+    while queue.try_push(10).is_ok() {}
+    let _large = Task::asleep(producer.push_async(50));
+    while queue.try_take().is_some() && queue.try_push(10).is_ok() {}
+    passes_in_child(|| assert_eq!((queue.drained().len(), queue.try_push(80)), (7, Ok(()))));
+}
+
+#[test]
+fn the_single_consumer_sleeps_afresh_in_the_child() {
+    let mut queue = MpscQueue::empty(2);
+    let producer = queue.producer();
+    let mut take = Task::asleep(queue.take_async());
+    passes_in_child(|| {
+        producer.try_push(1).unwrap();
+        assert_eq!(take.wake_ups(), 0);
+    });
+    passes_in_child(|| {
+        take.sleeps_again();
+        producer.try_push(2).unwrap();
+        assert_eq!((take.wake_ups(), take.poll()), (1, Some(2).into()));
+    });
+    producer.try_push(3).unwrap();
+    assert_eq!(take.woken(), Some(3));
+}

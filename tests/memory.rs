@@ -123,6 +123,25 @@ fn a_refusal_only_reads() {
         queue.close();
         rigged::read_only(|| be_refused(&queue, Refused::Closed));
     }
+
+    // The first refusal after takes have deferred their places, and a close that finds some deferred.
+    let defers = |subject: &Subject| subject.extras == Extras::Plain;
+    for (subject, close) in Subject::matching(defers).flat_map(|it| [(it, false), (it, true)]) {
+        let mut queue = with_mode(Mode::Protectable, || subject.build(20));
+        let producer = queue.producer();
+        let _rest = producer
+            .try_reserve_many(subject.total_places(20) - 20)
+            .unwrap();
+        queue.store(0..20);
+        assert_eq!(queue.take_all().len(), 20);
+        if close {
+            queue.close();
+            rigged::read_only(|| be_refused(&queue, Refused::Closed));
+        } else {
+            queue.store(0..20);
+            rigged::read_only(|| be_refused(&queue, Refused::Full));
+        }
+    }
 }
 
 #[test]

@@ -1,4 +1,3 @@
 //! What the benchmarks share.
 
 pub mod allocations;
-pub mod threads;

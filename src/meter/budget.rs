@@ -5,14 +5,23 @@
 
 use crossbeam_utils::CachePadded;
 
-use crate::Refused;
+use crate::error::Refused;
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{Arc, AtomicUsize};
 
 pub(crate) type Weigh<T> = Arc<dyn Fn(&T) -> usize + Send + Sync>;
 
+/// The part that every item writes.
+struct Flow {
+    used: AtomicUsize,
+    /// The bytes that the last item to leave held. It only steers how many sleepers are woken.
+    last_released: core::sync::atomic::AtomicUsize,
+}
+
 pub(crate) struct Budget<T> {
-    used: CachePadded<AtomicUsize>,
+    flow: CachePadded<Flow>,
+    /// Free bytes that only the longest sleeper may have.
+    set_aside: AtomicUsize,
     /// The size last refused, until bytes come back; otherwise zero. A size and not a flag, so that
     /// one noted just after they came back is seen to fit.
     refused: AtomicUsize,
@@ -23,7 +32,11 @@ pub(crate) struct Budget<T> {
 impl<T> Budget<T> {
     pub(crate) fn new(limit: usize, weigh: Weigh<T>) -> Self {
         Self {
-            used: CachePadded::new(AtomicUsize::new(0)),
+            flow: CachePadded::new(Flow {
+                used: AtomicUsize::new(0),
+                last_released: 0.into(),
+            }),
+            set_aside: AtomicUsize::new(0),
             refused: AtomicUsize::new(0),
             limit,
             weigh,
@@ -35,7 +48,7 @@ impl<T> Budget<T> {
     }
 
     pub(crate) fn used(&self) -> usize {
-        self.used.load(Relaxed)
+        self.flow.used.load(Relaxed)
     }
 
     pub(crate) fn weigh(&self, item: &T) -> usize {
@@ -47,7 +60,9 @@ impl<T> Budget<T> {
         if bytes > self.limit {
             return Err(Refused::TooLarge);
         }
-        self.plus(self.used(), bytes).map(drop).ok_or(Refused::Full)
+        self.plus_on_offer(self.used(), bytes)
+            .map(drop)
+            .ok_or(Refused::Full)
     }
 
     /// Whether a call has been refused for want of bytes, and still would be.
@@ -68,20 +83,33 @@ impl<T> Budget<T> {
     /// Takes `bytes`, if they fit.
     pub(crate) fn charge(&self, bytes: usize) -> Result<(), Refused> {
         let charged = self
+            .flow
             .used
-            .fetch_update(Relaxed, Relaxed, |used| self.plus(used, bytes));
+            .fetch_update(Relaxed, Relaxed, |used| self.plus_on_offer(used, bytes));
         charged.map(drop).map_err(|_| Refused::Full)
     }
 
     /// If `bytes` would fit in place of `charged`, raises that charge to cover them and returns it.
     pub(crate) fn exchange(&self, charged: usize, bytes: usize) -> Option<usize> {
-        let raise = |used: usize| Some(self.plus(used - charged, bytes)?.max(used));
-        self.used.fetch_update(Relaxed, Relaxed, raise).ok()?;
+        // Only growth has to leave alone what is set aside.
+        let plus = if bytes > charged {
+            Self::plus_on_offer
+        } else {
+            Self::plus
+        };
+        let raise = |used: usize| Some(plus(self, used - charged, bytes)?.max(used));
+        self.flow.used.fetch_update(Relaxed, Relaxed, raise).ok()?;
         Some(charged.max(bytes))
     }
 
     fn plus(&self, used: usize, bytes: usize) -> Option<usize> {
         used.checked_add(bytes).filter(|&total| total <= self.limit)
+    }
+
+    fn plus_on_offer(&self, used: usize, bytes: usize) -> Option<usize> {
+        let total = self.plus(used, bytes)?;
+        self.plus(total, self.set_aside.load(Relaxed))
+            .map(|_| total)
     }
 
     /// Replaces a charge of `charged` with one of `size`, overdrawing if it must. Returns the new
@@ -93,6 +121,7 @@ impl<T> Budget<T> {
         }
         let extra = size - charged;
         let (Ok(before) | Err(before)) = self
+            .flow
             .used
             .fetch_update(Relaxed, Relaxed, |used| Some(used.saturating_add(extra)));
         charged + extra.min(usize::MAX - before)
@@ -100,10 +129,34 @@ impl<T> Budget<T> {
 
     pub(crate) fn release(&self, bytes: usize) {
         if bytes > 0 {
-            self.used.fetch_sub(bytes, Relaxed);
+            self.flow.used.fetch_sub(bytes, Relaxed);
+            self.flow.last_released.store(bytes, Relaxed);
             if self.refused.load(Relaxed) > 0 {
                 self.refused.store(0, Relaxed);
             }
         }
+    }
+}
+
+#[cfg(feature = "std")]
+impl<T> Budget<T> {
+    /// A guess at the size of an item that is not yet built.
+    pub(crate) fn typical_size(&self) -> usize {
+        self.flow.last_released.load(Relaxed).max(1)
+    }
+
+    /// Keeps `bytes` from everyone but [`charge_set_aside`](Self::charge_set_aside), until this is called
+    /// with zero.
+    pub(crate) fn set_aside(&self, bytes: usize) {
+        self.set_aside.store(bytes, Relaxed);
+    }
+
+    /// Takes `bytes` if `needed` are free, set aside or not. Returns whether it did.
+    pub(crate) fn charge_set_aside(&self, needed: usize, bytes: usize) -> bool {
+        let charge = |used| self.plus(used, needed).map(|_| used + bytes);
+        self.flow
+            .used
+            .fetch_update(Relaxed, Relaxed, charge)
+            .is_ok()
     }
 }

@@ -4,7 +4,7 @@
 use super::Event;
 use super::{Budget, Meter};
 #[cfg(feature = "stats")]
-use crate::stats::{Recorder, Sample};
+use crate::meter::stats::{Recorder, Sample};
 
 pub(crate) struct Metered<T> {
     pub(crate) budget: Option<Budget<T>>,

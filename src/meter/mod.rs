@@ -5,27 +5,15 @@
 
 mod budget;
 mod either;
+mod event;
 mod metered;
+#[cfg(feature = "stats")]
+pub(crate) mod stats;
 
 pub(crate) use budget::{Budget, Weigh};
 pub(crate) use either::{Either, dispatch, either, map_either, out_of_line};
+pub(crate) use event::Event;
 pub(crate) use metered::{Metered, Tag};
-
-use crate::Refused;
-
-/// Something that happened to one item or call.
-#[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "stats"), allow(dead_code))]
-pub(crate) enum Event {
-    Admitted,
-    Declined,
-    Refused(Refused),
-    Processed,
-    Retried,
-    Abandoned,
-    Evicted,
-    Discarded,
-}
 
 pub(crate) trait Meter<T> {
     /// Whether any hook does anything.

@@ -1,26 +1,34 @@
-//! One queue: a counter, the backing that it bounds, and whoever sleeps on it.
+//! One queue: a counter, the storage that it bounds, and whoever sleeps on it.
+//!
+//! This file stores items and closes. The engine's other methods are beside it: `claim` takes places,
+//! `returns` gives them back, and `wake` tells the sleepers.
 
-use core::iter;
+use core::mem;
 use core::panic::{RefUnwindSafe, UnwindSafe};
 
-use super::backing::Backing;
-use super::permits::{Permits, Step, Word};
-use super::{Entry, Kind, Places, Taker};
+use super::counter::{Counter, Step, Word};
+use super::places::Places;
+use super::storage::{Kind, Storage};
 #[cfg(feature = "std")]
-use crate::fork::Origin;
+use super::wake::Sleepers;
+use crate::error::{CapacityError, Rejected};
 use crate::meter::{Event, Meter};
 #[cfg(feature = "std")]
-use crate::wait::Sleepers;
-use crate::{CapacityError, Refused, Rejected};
+use crate::sync::fork::Origin;
 
 /// `repr(C)` keeps the counter at one offset for every `M`, so it is read before any dispatch.
 #[repr(C)]
 pub(crate) struct Engine<T, M: Meter<T>> {
-    pub(super) permits: Permits,
-    pub(super) backing: Backing<(T, M::Tag)>,
+    /// The free places, and the flags that say who is asleep.
+    pub(super) counter: Counter,
+    /// The items, and the consumers' tally.
+    pub(super) storage: Storage<T, M::Tag>,
+    /// The byte budget and the statistics, or nothing at all.
     pub(crate) meter: M,
+    /// The lines that waiting calls sleep in.
     #[cfg(feature = "std")]
-    pub(crate) sleepers: Sleepers,
+    pub(super) sleepers: Sleepers,
+    /// The process that made the queue.
     #[cfg(feature = "std")]
     pub(super) origin: Origin,
 }
@@ -31,10 +39,12 @@ impl<T, M: Meter<T>> RefUnwindSafe for Engine<T, M> {}
 
 impl<T, M: Meter<T>> Engine<T, M> {
     pub(super) fn new(kind: Kind, capacity: usize, meter: M) -> Result<Self, CapacityError> {
-        let backing = Backing::new(kind, capacity)?;
+        #[cfg(feature = "std")]
+        super::os::watch_forks();
+        let storage = Storage::new(kind, capacity)?;
         Ok(Self {
-            permits: Permits::new(capacity, backing.head().unwrap_or(0), M::ACTIVE),
-            backing,
+            counter: Counter::new(capacity, storage.head().unwrap_or(0), M::ACTIVE),
+            storage,
             meter,
             #[cfg(feature = "std")]
             sleepers: Sleepers::new(),
@@ -44,164 +54,117 @@ impl<T, M: Meter<T>> Engine<T, M> {
     }
 
     #[inline(always)]
-    pub(crate) fn permits(&self) -> &Permits {
-        &self.permits
+    pub(crate) fn counter(&self) -> &Counter {
+        &self.counter
     }
 
     /// How many items are stored. A ring counts stores in flight.
     pub(crate) fn stored(&self) -> usize {
-        self.stored_as_of(self.permits.load())
+        self.stored_as_of(self.counter.load())
     }
 
     pub(crate) fn stored_as_of(&self, word: Word) -> usize {
-        self.backing.stored(word)
+        self.storage.stored(word)
     }
 
     /// Whether nothing is stored or in flight, and the counter still reads `word`.
     pub(crate) fn is_empty_since(&self, word: Word) -> bool {
-        self.backing.is_drained(word) && self.permits.load() == word
-    }
-
-    /// Whether a consumer could take `count` stored items now.
-    #[cfg(feature = "std")]
-    pub(crate) fn has_visible(&self, count: usize) -> bool {
-        self.backing.has_visible(count)
-    }
-
-    /// Takes as many places as are free, from `least` to `most`.
-    #[inline(always)]
-    pub(crate) fn claim(&self, least: usize, most: usize) -> Result<Places<'_, T, M>, Refused> {
-        let (count, word) = self.permits.claim(least, most)?;
-        let places = Places {
-            engine: self,
-            count,
-        };
-        // Taking the last place makes the queue full, which a watcher is waiting to hear.
-        self.notify_consumers(word, 0);
-        Ok(places)
+        self.storage.is_drained(word) && self.counter.load() == word
     }
 
     /// Stores an item that is already built, taking its place as the store begins.
     #[inline(always)]
     pub(crate) fn push(&self, item: T, tag: M::Tag) -> Result<(), Rejected<T>> {
-        match self.permits.claim_and_advance(self.backing.step(1)) {
-            // SAFETY: that swap took one place and began a store of one item.
-            Ok(word) => unsafe { self.write(word, iter::once(Entry::fresh((item, tag)))) },
+        let word = match self.claim_and_advance(self.storage.step(1)) {
+            Ok(word) => word,
             Err(reason) => return Err(Rejected::new(item, reason)),
-        }
-        Ok(())
-    }
-
-    /// Stores every one of `entries` against `places`, or none if the queue has been cleared.
-    ///
-    /// # Safety
-    ///
-    /// `entries` yields exactly its length, and neither panics nor runs a caller's code.
-    #[inline(always)]
-    pub(super) unsafe fn store<I>(places: &mut Places<'_, T, M>, entries: I) -> Result<(), I>
-    where
-        I: ExactSizeIterator<Item = Entry<(T, M::Tag)>>,
-    {
-        let (this, count) = (places.engine, entries.len());
-        assert!(count <= places.count, "an item needs a place");
-        let step = this.backing.step(count);
-        let word = this.permits.advance(step);
-        if word.is_cleared() {
-            this.permits.retreat(step);
-            return Err(entries);
-        }
-        places.count -= count;
-        // SAFETY: `advance` began a store of `count` items against held places, and the caller
-        // promises that many entries.
-        unsafe { this.write(word, entries) };
-        Ok(())
-    }
-
-    /// Completes a store, and wakes whoever waits for it.
-    ///
-    /// # Safety
-    ///
-    /// `word` is the counter just after the caller began a store, against held places, of exactly as
-    /// many items as `entries` yields.
-    #[inline(always)]
-    unsafe fn write(&self, word: Word, entries: impl ExactSizeIterator<Item = Entry<(T, M::Tag)>>) {
-        let count = entries.len();
-        let word = if let Backing::Mpsc(ring) = &self.backing {
-            // SAFETY: beginning the store took the `count` positions below the tail.
-            unsafe { ring.write(word.tail().wrapping_sub(count as u32), entries) };
-            word
-        } else {
-            // SAFETY: the same condition as this function's.
-            unsafe { self.write_shared(word, entries) }
         };
-        self.notify_consumers(word, count);
+        // SAFETY: that swap took one place and began a store of one item.
+        self.notify_stored(unsafe { self.storage.write(&self.counter, word, item, tag, 0) });
+        Ok(())
     }
 
-    /// The stores that may wait, kept out of the caller's code. Returns the word whose flags count.
+    /// Stores `item` in one of `places`. It comes back if the queue has been cleared.
+    #[inline(always)]
+    pub(super) fn store(
+        places: &mut Places<'_, T, M>,
+        item: T,
+        tag: M::Tag,
+        failures: u32,
+    ) -> Result<(), T> {
+        let this = places.engine();
+        let Some(word) = Self::begin_store(places, 1) else {
+            return Err(item);
+        };
+        // SAFETY: `begin_store` began a store of one item.
+        this.notify_stored(unsafe { this.storage.write(&this.counter, word, item, tag, failures) });
+        Ok(())
+    }
+
+    /// Stores every one of `values` in `places`, or none if the queue has been cleared.
     ///
     /// # Safety
     ///
-    /// As for [`write`](Self::write).
-    #[inline(never)]
-    unsafe fn write_shared(
-        &self,
-        word: Word,
-        entries: impl ExactSizeIterator<Item = Entry<(T, M::Tag)>>,
-    ) -> Word {
-        match &self.backing {
-            Backing::Mpsc(_) => unreachable!("the single-consumer ring is written in line"),
-            Backing::Mpmc(ring) => {
-                // SAFETY: beginning the store took this many positions below the tail.
-                unsafe { ring.write(word.tail().wrapping_sub(entries.len() as u32), entries) };
-                word
-            }
-            Backing::Linked(list) => {
-                entries.for_each(|entry| list.push(entry));
-                // A sleeper cannot see a linked push coming, so look at the flags after it.
-                self.permits.retreat(Step::PUSH)
-            }
-        }
+    /// `values` yields exactly its length, and neither panics nor runs a caller's code.
+    #[inline]
+    pub(super) unsafe fn store_all<I>(places: &mut Places<'_, T, M>, values: I) -> Result<(), I>
+    where
+        I: ExactSizeIterator<Item = (T, M::Tag)>,
+    {
+        let this = places.engine();
+        let Some(word) = Self::begin_store(places, values.len()) else {
+            return Err(values);
+        };
+        // SAFETY: `begin_store` began a store of that many items, and the caller promises them.
+        this.notify_stored(unsafe { this.storage.write_all(&this.counter, word, values, 0) });
+        Ok(())
     }
 
+    /// Uses up `count` of `places` to begin a store, which the caller must complete. Returns the new
+    /// word, or `None` if the queue has been cleared.
     #[inline(always)]
-    pub(super) fn give_back(&self, count: usize) -> Word {
-        let word = self.permits.give_back(count);
-        self.notify_producers(word, count);
-        word
+    fn begin_store(places: &mut Places<'_, T, M>, count: usize) -> Option<Word> {
+        let this = places.engine();
+        let used = places.split_off(count).expect("an item needs a place");
+        let step = this.storage.step(count);
+        let word = this.counter.advance(step);
+        if word.is_cleared() {
+            this.counter.retreat(step);
+            places.merge(used);
+            return None;
+        }
+        // The items hold these places from here on.
+        mem::forget(used);
+        Some(word)
     }
 
-    /// Wakes producers after bytes, but no place, went back to the budget.
-    pub(crate) fn announce_bytes(&self) {
-        self.give_back(0);
+    /// Wakes watchers after the queue ran short of room with no item stored.
+    pub(crate) fn announce_shortage(&self) {
+        self.notify_spent(self.counter.advance(Step::NONE));
     }
 
-    /// Wakes watchers after the budget was spent, or ran short, with no item stored.
-    pub(crate) fn announce_spending(&self) {
-        self.notify_consumers(self.permits.advance(Step::positions(0)), 0);
-    }
-
-    pub(crate) fn close(&self) {
-        self.permits.close(false);
+    /// Stops admission and, with `clear`, every store that has not yet begun.
+    pub(crate) fn close(&self, clear: bool) {
+        self.counter.close(clear);
+        // From here on every place goes straight to the counter, where the last one is noticed.
+        self.exact_word();
         self.notify_closed();
     }
 
     /// Drops an item that will never be delivered.
-    pub(crate) fn discard(&self, (item, tag): (T, M::Tag)) {
+    #[cold]
+    pub(crate) fn discard(&self, item: T, tag: M::Tag) {
         self.meter.release(tag);
         self.meter.count(Event::Discarded);
         drop(item);
-    }
-
-    /// A way to remove items through a shared reference, unless the backing has a single consumer.
-    pub(crate) fn shared_taker(&self) -> Option<Taker<'_, T, M>> {
-        (!matches!(self.backing, Backing::Mpsc(_))).then_some(Taker { engine: self })
     }
 }
 
 /// Without `std`, nobody can sleep.
 #[cfg(not(feature = "std"))]
 impl<T, M: Meter<T>> Engine<T, M> {
-    fn notify_consumers(&self, _: Word, _: usize) {}
-    fn notify_producers(&self, _: Word, _: usize) {}
-    pub(super) fn notify_closed(&self) {}
+    pub(super) fn notify_stored(&self, _: Word) {}
+    pub(super) fn notify_spent(&self, _: Word) {}
+    pub(super) fn notify_returned(&self, _: Word) {}
+    fn notify_closed(&self) {}
 }

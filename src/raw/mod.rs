@@ -1,35 +1,45 @@
-//! The counter, the backings, and all of the crate's unsafe code.
+//! The counter, the storages, who is due to wake, and all of the crate's unsafe code.
 //!
 //! What this module exports is sound however it is used. That rests on three rules:
 //!
-//! 1. A ring position is taken only against a held place, and the place comes back only after the
-//!    item has left its slot. A ring is at least as long as the capacity, so it cannot overrun.
-//! 2. Places are counted by [`Places`], which cannot be copied and which gives back only what the
-//!    counter granted it.
-//! 3. Removing needs a [`Taker`]. The single-consumer ring has one [`Handle`], which lends one.
+//! 1. A ring position is taken only against a held place, and a ring is at least as long as the
+//!    capacity. On the single-consumer ring a place comes back only after its item has left its slot,
+//!    so the ring cannot overrun. On the other, a producer also waits for its slot's turn.
+//! 2. Only a guard that cannot be copied holds places outside this module: [`Places`], whose one
+//!    constructor is unsafe, or [`QuickPlace`] and [`OwnedPlaces`]. Inside it, `give_back` is called only
+//!    for a guard's places, or for that of an item that has left its slot.
+//! 3. Removing needs a [`Taker`]. The single-consumer ring has one [`Consumer`], which lends one.
 //!
 //! No caller's code runs between taking a position and publishing it.
 
 #![allow(unsafe_code)]
 
-mod backing;
+mod chase;
+mod claim;
+mod counter;
 mod engine;
-mod handle;
-mod mpmc;
-mod mpsc;
-mod patience;
-mod permits;
-mod places;
-mod slots;
-mod stage;
-mod taker;
-
-pub(crate) use backing::{Entry, Kind};
-pub(crate) use engine::Engine;
-pub(crate) use handle::OwnedPlace;
-pub use handle::{Handle, Shared};
 #[cfg(feature = "std")]
-pub(crate) use permits::{Permits, Sleeping, Word};
+mod os;
+mod patience;
+mod places;
+mod quick;
+mod returns;
+mod shared;
+mod stage;
+mod storage;
+mod taker;
+mod tally;
+#[cfg(feature = "std")]
+mod wake;
+
+pub(crate) use counter::Word;
+pub(crate) use engine::Engine;
 pub(crate) use places::Places;
+pub(crate) use quick::{QuickPlace, push_quickly};
+pub(crate) use shared::{AnyPlaces, OwnedPlaces};
+pub use shared::{Consumer, Shared};
 pub(crate) use stage::Stage;
+pub(crate) use storage::Kind;
 pub(crate) use taker::Taker;
+#[cfg(feature = "std")]
+pub(crate) use wake::{Need, Want};

@@ -1,18 +1,27 @@
 //! Proof of places held.
 
-use core::{iter, mem};
+use core::{mem, ptr};
 
-use super::permits::Word;
-use super::{Engine, Entry};
+use super::counter::Word;
+use super::engine::Engine;
 use crate::meter::Meter;
 
 /// Some of a queue's places. Those not used for an item go back when this is dropped.
 pub(crate) struct Places<'a, T, M: Meter<T>> {
-    pub(super) engine: &'a Engine<T, M>,
-    pub(super) count: usize,
+    engine: &'a Engine<T, M>,
+    count: usize,
 }
 
 impl<'a, T, M: Meter<T>> Places<'a, T, M> {
+    /// # Safety
+    ///
+    /// `count` of `engine`'s places are in use, and nothing else will fill them or give them back.
+    /// None of them is the place of an item that is still in its slot.
+    #[inline(always)]
+    pub(super) unsafe fn new(engine: &'a Engine<T, M>, count: usize) -> Self {
+        Self { engine, count }
+    }
+
     #[inline]
     pub(crate) fn engine(&self) -> &'a Engine<T, M> {
         self.engine
@@ -23,22 +32,27 @@ impl<'a, T, M: Meter<T>> Places<'a, T, M> {
         self.count
     }
 
-    /// Moves one place into a value of its own.
-    #[inline]
-    pub(crate) fn split_one(&mut self) -> Option<Self> {
-        self.count = self.count.checked_sub(1)?;
-        Some(Self {
-            engine: self.engine,
-            count: 1,
-        })
+    /// Moves `count` places into a value of their own, if there are that many.
+    #[inline(always)]
+    pub(crate) fn split_off(&mut self, count: usize) -> Option<Self> {
+        self.count = self.count.checked_sub(count)?;
+        // SAFETY: the places were this value's until the line above.
+        Some(unsafe { Self::new(self.engine, count) })
     }
 
-    /// Uses one place for `entry`. Its value comes back if the queue has been cleared.
+    /// Takes over the places of `other`, which must belong to the same queue.
     #[inline(always)]
-    pub(crate) fn store(&mut self, entry: Entry<(T, M::Tag)>) -> Result<(), (T, M::Tag)> {
-        // SAFETY: `Once` yields exactly one entry, and runs nothing else.
-        let stored = unsafe { Engine::store(self, iter::once(entry)) };
-        stored.or_else(|mut late| late.next().map_or(Ok(()), |entry| Err(entry.value)))
+    pub(super) fn merge(&mut self, other: Self) {
+        assert!(ptr::eq(self.engine, other.engine));
+        self.count += other.count;
+        mem::forget(other);
+    }
+
+    /// Uses one place for `item`, which has failed `failures` attempts. It comes back if the queue has
+    /// been cleared.
+    #[inline(always)]
+    pub(crate) fn store(&mut self, item: T, tag: M::Tag, failures: u32) -> Result<(), T> {
+        Engine::store(self, item, tag, failures)
     }
 
     /// Gives every place back now. Returns the counter, if there were any.

@@ -3,7 +3,7 @@
 use core::mem::{self, MaybeUninit};
 use core::slice::IterMut;
 
-use super::{Engine, Entry, Places};
+use super::{Engine, Places};
 use crate::meter::Meter;
 
 /// Items built against held places. Dropping it stores them, so a panic loses none.
@@ -49,8 +49,8 @@ impl<T, M: Meter<T>> Drop for Stage<'_, T, M> {
         }
         let built = Built(self.buffer[..self.built].iter_mut());
         // SAFETY: `Built` walks a slice, so its length is exact, and it only moves values.
-        if let Err(late) = unsafe { Engine::store(&mut self.places, built) } {
-            Discard(self.places.engine, late).run();
+        if let Err(late) = unsafe { Engine::store_all(&mut self.places, built) } {
+            Discard(self.places.engine(), late).run();
         }
     }
 }
@@ -59,14 +59,14 @@ impl<T, M: Meter<T>> Drop for Stage<'_, T, M> {
 struct Built<'a, V>(IterMut<'a, MaybeUninit<V>>);
 
 impl<V> Iterator for Built<'_, V> {
-    type Item = Entry<V>;
+    type Item = V;
 
     #[inline]
-    fn next(&mut self) -> Option<Entry<V>> {
+    fn next(&mut self) -> Option<V> {
         // SAFETY: `push` initialised every element, and the iterator yields each one once.
         self.0
             .next()
-            .map(|value| Entry::fresh(unsafe { value.assume_init_read() }))
+            .map(|value| unsafe { value.assume_init_read() })
     }
 
     #[inline]
@@ -88,8 +88,8 @@ impl<T, M: Meter<T>> Discard<'_, T, M> {
     }
 
     fn remaining(&mut self) {
-        for entry in &mut self.1 {
-            self.0.discard(entry.value);
+        for (item, tag) in &mut self.1 {
+            self.0.discard(item, tag);
         }
     }
 }

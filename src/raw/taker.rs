@@ -1,109 +1,120 @@
 //! Removing items.
 
-use super::backing::{Backing, unread};
+use alloc::vec::Vec;
+
+use super::counter::Word;
+use super::engine::Engine;
 use super::patience::Patience;
-use super::{Engine, Entry, Places};
+use super::places::Places;
+use super::storage::{Drain, Entry, distance};
 use crate::meter::{Meter, out_of_line};
-use crate::sync::{GROUP, pause};
+use crate::sync::{pause, tuning::GROUP};
 
 /// How long a drain that has caught up with a running producer stands back, in pause instructions.
 const LINGER: u32 = 64;
+/// The least capacity at which a single take does so too.
+const ROOM_TO_LINGER: usize = 128;
+/// A linked push is slower, so a single take stands back longer for as many items to gather.
+const LINKED_LINGER: u32 = 4 * LINGER;
 
 /// The right to remove items. For the single-consumer ring, at most one exists at a time.
 pub(crate) struct Taker<'a, T, M: Meter<T>> {
-    pub(super) engine: &'a Engine<T, M>,
+    engine: &'a Engine<T, M>,
 }
 
-type Taken<'a, T, M> = (Entry<(T, <M as Meter<T>>::Tag)>, Places<'a, T, M>);
+type Taken<'a, T, M> = (Entry<T, <M as Meter<T>>::Tag>, Places<'a, T, M>);
 
 impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
+    /// # Safety
+    ///
+    /// Unless the storage is multi-consumer, no other `Taker` of `engine` is used while this one lives,
+    /// and earlier ones happened before.
+    #[inline(always)]
+    pub(super) unsafe fn new(engine: &'a Engine<T, M>) -> Self {
+        Self { engine }
+    }
+
+    /// A way to remove items through a shared reference, unless the storage has a single consumer.
+    pub(crate) fn shared(engine: &'a Engine<T, M>) -> Option<Self> {
+        engine
+            .storage
+            .is_multi_consumer()
+            .then_some(Self { engine })
+    }
+
     #[inline]
     pub(crate) fn engine(&self) -> &'a Engine<T, M> {
         self.engine
     }
 
-    /// Removes the oldest visible item, along with the place that it held.
+    /// Removes the oldest visible item and frees its place. With a byte budget, `account` runs before
+    /// the place is free.
     #[inline(always)]
-    pub(crate) fn take(&mut self) -> Option<Taken<'a, T, M>> {
-        self.take_before(u64::MAX)
+    pub(crate) fn take_and_free(&mut self, account: impl FnOnce(M::Tag)) -> Option<T> {
+        let engine = self.engine;
+        let finish = move |tag, deferred: bool| {
+            account(tag);
+            if !deferred {
+                engine.give_back_undeferred();
+            }
+        };
+        // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably.
+        unsafe { engine.storage.pop_deferring(finish, || ran_dry(engine)) }
     }
 
-    /// `end` keeps a multi-consumer ring from being read past that position.
-    #[inline(always)]
-    fn take_before(&mut self, end: u64) -> Option<Taken<'a, T, M>> {
-        // A `?` on each arm keeps the first one's entry in registers.
-        let entry = match &self.engine.backing {
-            // SAFETY: this is the ring's only `Taker`, and it is borrowed mutably.
-            Backing::Mpsc(ring) => unsafe { ring.reader() }.pop()?,
-            Backing::Mpmc(ring) => out_of_line(move || ring.pop(end))?,
-            Backing::Linked(list) => out_of_line(|| list.pop())?,
-        };
-        Some((
-            entry,
-            Places {
-                engine: self.engine,
-                count: 1,
-            },
-        ))
+    /// Removes the oldest visible item, along with the place that it held.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Option<Taken<'a, T, M>> {
+        self.take_before(None)
+    }
+
+    #[inline]
+    fn take_before(&mut self, end: Option<u32>) -> Option<Taken<'a, T, M>> {
+        // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably.
+        let entry = unsafe { self.engine.storage.pop(end) }?;
+        // SAFETY: the item has left its slot, and its place is still in use.
+        Some((entry, unsafe { Places::new(self.engine, 1) }))
     }
 
     /// Hands up to `limit` items to `each`, one at a time, and gives their places back in groups.
     #[inline]
     pub(crate) fn drain(&mut self, limit: usize, each: impl FnMut((T, M::Tag))) -> usize {
-        match &self.engine.backing {
-            Backing::Mpsc(ring) => {
-                // SAFETY: this is the ring's only `Taker`, and it is borrowed mutably until the
-                // reader is gone, so `each` cannot reach it.
-                let mut reader = unsafe { ring.reader() };
-                self.drain_from(|| reader.pop(), limit, each)
-            }
-            Backing::Mpmc(ring) => self.drain_from(|| ring.pop(u64::MAX), limit, each),
-            Backing::Linked(list) => self.drain_from(|| list.pop(), limit, each),
+        let engine = self.engine;
+        // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably until the
+        // drain ends, so `each` cannot reach it.
+        unsafe {
+            engine.storage.drain(InGroups {
+                engine,
+                limit,
+                each,
+            })
         }
     }
 
+    /// Appends up to `limit` items to `items`, a group at a time, and drops their tags. `None` if
+    /// the storage cannot do that.
     #[inline]
-    fn drain_from(
-        &self,
-        mut pop: impl FnMut() -> Option<Entry<(T, M::Tag)>>,
-        limit: usize,
-        mut each: impl FnMut((T, M::Tag)),
-    ) -> usize {
+    pub(crate) fn drain_runs(&mut self, items: &mut Vec<T>, limit: usize) -> Option<usize> {
         let mut taken = 0;
         while taken < limit {
             let group = GROUP.min(limit - taken);
-            let mut emptied = Places {
-                engine: self.engine,
-                count: 0,
-            };
-            while emptied.count < group {
-                let Some(entry) = pop() else {
-                    taken += emptied.count;
-                    if emptied
-                        .release()
-                        .is_some_and(|word| self.engine.stored_as_of(word) > 0)
-                    {
-                        // A producer is storing right now. Coming straight back for one or two
-                        // items would take the counter's cache line from it each time.
-                        pause(LINGER);
-                    }
-                    return taken;
-                };
-                emptied.count += 1;
-                each(entry.value);
+            // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably.
+            let count = unsafe { self.engine.storage.pop_run(items, group) }?;
+            taken += count;
+            // SAFETY: the items have left their slots, and their places are still in use.
+            let word = unsafe { Places::new(self.engine, count) }.release();
+            if count < group {
+                linger(self.engine, word);
+                break;
             }
-            taken += group;
         }
-        taken
+        Some(taken)
     }
 
     /// Discards what is stored now, waiting for stores in flight.
     pub(crate) fn clear(&mut self) -> usize {
-        let word = self.engine.permits.load();
-        match self.engine.backing.head() {
-            Some(head) => self.sweep(usize::MAX, head + unread(head, word) as u64),
-            None => self.sweep(self.engine.stored_as_of(word), u64::MAX),
-        }
+        let word = self.engine.counter.load();
+        self.sweep(self.engine.stored_as_of(word), Some(word.tail()))
     }
 
     /// Closes, forbids every later store, and discards the rest.
@@ -113,32 +124,95 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
 
         impl<T, M: Meter<T>> Drop for Finish<'_, '_, T, M> {
             fn drop(&mut self) {
-                self.0.sweep(usize::MAX, u64::MAX);
+                self.0.sweep(usize::MAX, None);
             }
         }
 
-        self.engine.permits.close(true);
+        self.engine.close(true);
         let finish = Finish(self);
-        finish.0.engine.notify_closed();
-        let discarded = finish.0.sweep(usize::MAX, u64::MAX);
+        let discarded = finish.0.sweep(usize::MAX, None);
         core::mem::forget(finish);
         discarded
     }
 
-    /// Discards up to `limit` items from below position `end`, until nothing is stored or in flight.
-    fn sweep(&mut self, limit: usize, end: u64) -> usize {
+    /// Discards up to `limit` items from before a ring's position `end`, until nothing is stored or in
+    /// flight.
+    fn sweep(&mut self, limit: usize, end: Option<u32>) -> usize {
         let engine = self.engine;
+        let is_at_end = || {
+            engine
+                .storage
+                .head()
+                .zip(end)
+                .is_some_and(|(head, end)| distance(head, end) == 0)
+        };
         let mut patience = Patience::new();
         let mut discarded = 0;
-        while discarded < limit && engine.backing.head().is_none_or(|head| head < end) {
-            if let Some((entry, _place)) = self.take_before(end) {
+        while discarded < limit && !is_at_end() {
+            if let Some((((item, tag), _), _place)) = self.take_before(end) {
                 discarded += 1;
-                engine.discard(entry.value);
+                engine.discard(item, tag);
                 patience = Patience::new();
-            } else if engine.backing.is_drained(engine.permits.load()) || !patience.wait(engine) {
+            } else if engine.storage.is_drained(engine.counter.load()) || !patience.wait(engine) {
                 break;
             }
         }
         discarded
+    }
+}
+
+/// The loop of [`Taker::drain`].
+struct InGroups<'a, T, M: Meter<T>, F> {
+    engine: &'a Engine<T, M>,
+    limit: usize,
+    each: F,
+}
+
+impl<T, M: Meter<T>, F: FnMut((T, M::Tag))> Drain<(T, M::Tag)> for InGroups<'_, T, M, F> {
+    #[inline]
+    fn run(mut self, mut pop: impl FnMut() -> Option<(T, M::Tag)>) -> usize {
+        let engine = self.engine;
+        let mut taken = 0;
+        while taken < self.limit {
+            let group = GROUP.min(self.limit - taken);
+            // SAFETY: there are no places to answer for yet.
+            let mut emptied = unsafe { Places::new(engine, 0) };
+            while emptied.len() < group {
+                let Some(value) = pop() else {
+                    taken += emptied.len();
+                    linger(engine, emptied.release());
+                    return taken;
+                };
+                // SAFETY: the item has left its slot, and its place is still in use.
+                emptied.merge(unsafe { Places::new(engine, 1) });
+                (self.each)(value);
+            }
+            taken += group;
+        }
+        taken
+    }
+}
+
+/// Follows a single take that found nothing.
+#[inline(never)]
+fn ran_dry<T, M: Meter<T>>(engine: &Engine<T, M>) {
+    // In a small queue, the producer would run out of places during the pause.
+    if engine.counter.capacity() >= ROOM_TO_LINGER && engine.storage.note_dry() {
+        out_of_line(move || {
+            if !engine.storage.is_drained(engine.counter.peek()) {
+                let is_ring = engine.storage.ring().is_some();
+                pause(if is_ring { LINGER } else { LINKED_LINGER });
+            }
+        });
+    }
+}
+
+/// Ends a drain that ran dry, and left the counter at `word` if it gave any places back.
+#[inline]
+fn linger<T, M: Meter<T>>(engine: &Engine<T, M>, word: Option<Word>) {
+    if word.is_some_and(|word| engine.stored_as_of(word) > 0) {
+        // A producer is storing right now. Coming straight back for one or two items would take the
+        // counter's cache line from it each time.
+        pause(LINGER);
     }
 }

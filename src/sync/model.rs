@@ -11,18 +11,34 @@ mod time;
 
 pub(crate) use alloc::sync::Arc;
 
-pub(crate) use atomic::{AtomicBool, AtomicU64, AtomicUsize};
+pub(crate) use atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::sync::atomic::fence;
-pub(crate) use mutex::Mutex;
+pub(crate) use loom::thread_local;
+pub(crate) use mutex::{Mutex, MutexGuard};
 pub(crate) use seg_queue::SegQueue;
 pub(crate) use time::Instant;
 
-/// Small enough that three items cross from one group into the next.
-pub(crate) const GROUP: usize = 2;
+/// Small enough for a model to reach each limit.
+pub(crate) mod tuning {
+    /// Three items cross from one group into the next.
+    pub(crate) const GROUP: usize = 2;
 
-/// A blocking call goes straight to sleep, since that is where a wake-up can be lost.
-pub(crate) const LOOKS: usize = 0;
+    /// The fourth take from a queue opens the tally, so a model chooses whether to have one by how many
+    /// takes come before its race.
+    pub(crate) const TALLY_FIRST_REST: u8 = 3;
+    pub(crate) const TALLY_LIMIT: u8 = 2;
+    pub(crate) const TALLY_WORTHWHILE: u8 = 1;
+    pub(crate) const TALLY_REST: u8 = 0;
+
+    /// Nobody chases, since all that follows from it is a pause.
+    pub(crate) const LONG_SPELL: u8 = 0;
+
+    pub(crate) const PATIENCE: usize = 2;
+    /// A blocking call goes straight to sleep, since that is where a wake-up can be lost.
+    pub(crate) const SPINS: u32 = 0;
+    pub(crate) const YIELDS: u32 = 0;
+}
 
 /// A pause orders nothing.
 pub(crate) fn pause(_rounds: u32) {}
@@ -33,9 +49,6 @@ impl Backoff {
     pub(crate) fn new() -> Self {
         Self
     }
-
-    /// Follows a lost race, after which a thread can go on alone.
-    pub(crate) fn spin(&self) {}
 
     /// Waits for another thread, which loom must be told to run.
     pub(crate) fn snooze(&self) {

@@ -1,24 +1,45 @@
 //! The primitives of a normal build.
 
 pub(crate) use alloc::sync::Arc;
-pub(crate) use core::sync::atomic::{AtomicU64, AtomicUsize};
+pub(crate) use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 #[cfg(feature = "std")]
 pub(crate) use std::{
-    sync::Mutex,
     sync::atomic::{AtomicBool, fence},
-    thread,
+    sync::{Mutex, MutexGuard},
+    thread, thread_local,
     time::Instant,
 };
 
 pub(crate) use crossbeam_queue::SegQueue;
 pub(crate) use crossbeam_utils::Backoff;
 
-/// The most places that one batch or drain holds at a time.
-pub(crate) const GROUP: usize = 32;
+/// The numbers that trade speed against something else.
+pub(crate) mod tuning {
+    /// The most places that one batch or drain holds at a time.
+    pub(crate) const GROUP: usize = 32;
 
-/// Before it sleeps, a thread looks again this often after a pause, and as often after a yield.
-#[cfg(feature = "std")]
-pub(crate) const LOOKS: usize = 4;
+    /// The most places that takes defer before one of them credits the lot.
+    pub(crate) const TALLY_LIMIT: u8 = 255;
+    /// A tally that is credited with fewer places than this did not pay for its reopening.
+    pub(crate) const TALLY_WORTHWHILE: u8 = 16;
+    /// After such a tally, this many takes give their places straight back before the next try.
+    pub(crate) const TALLY_REST: u8 = 63;
+    /// The same, on a new queue.
+    pub(crate) const TALLY_FIRST_REST: u8 = 0;
+
+    /// A consumer that looks this often for one item is waiting for it, and not chasing its producer.
+    pub(crate) const LONG_SPELL: u8 = 8;
+
+    /// How often room comes back before the first producer in line is granted its share.
+    #[cfg(feature = "std")]
+    pub(crate) const PATIENCE: usize = 4;
+    /// Before it sleeps, a thread looks again this often after a pause, which doubles each time,
+    #[cfg(feature = "std")]
+    pub(crate) const SPINS: u32 = 7;
+    /// and this often after a yield.
+    #[cfg(feature = "std")]
+    pub(crate) const YIELDS: u32 = 4;
+}
 
 /// Spins for `rounds` pause instructions, to keep off a cache line that another core is using.
 #[inline]
@@ -32,6 +53,7 @@ pub(crate) fn pause(rounds: u32) {
 pub(crate) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
 
 impl<T> UnsafeCell<T> {
+    #[cfg(feature = "std")]
     pub(crate) fn new(value: T) -> Self {
         Self(core::cell::UnsafeCell::new(value))
     }

@@ -1,4 +1,4 @@
-//! A worker's settings, and the two ways to start it.
+//! A worker's settings.
 
 use std::boxed::Box;
 use std::fmt;
@@ -6,47 +6,58 @@ use std::string::String;
 use std::time::Duration;
 use std::vec::Vec;
 
-use super::backoff::Backoff;
-use super::control::Control;
-use super::handle::Home;
-use super::intake::Intake;
-use super::machine::{Executor, Machine, Policy};
-use super::{BatchWorker, ExportFailure, WorkerBuildError, thread};
-use crate::raw::Handle;
-use crate::sync::Arc;
-use crate::wait::Want;
+use super::batch::BatchLimit;
+use super::collector::Collector;
+use super::crew::OnFailure;
+use super::outcome::{ExportFailure, WorkerBuildError};
+use super::queue::Intake;
+use super::retry::{RetryLimits, RetryTests};
 
-/// The settings of a [`BatchWorker`] over items `T`, whose exporter fails with `E`.
+/// The settings of a [`BatchWorker`](crate::BatchWorker) over items `T`, whose exporter fails with `E`.
 ///
-/// They are checked by [`spawn`](Self::spawn) or [`build_async`](Self::build_async). The builder
-/// owns the queue handle, so an error there drops it.
+/// They are checked by the call that starts the worker, such as [`spawn`](Self::spawn) or
+/// [`build_async`](Self::build_async). The builder owns the queue, so an error there drops it.
 #[must_use = "a builder does nothing until `spawn` or `build_async`"]
 pub struct WorkerBuilder<T, E> {
-    queue: Handle<T>,
+    pub(super) intake: Intake<T>,
     batch_size: usize,
     batch_bytes: Option<usize>,
-    thread_name: String,
-    policy: Policy<T, E>,
+    pub(super) max_delay: Duration,
+    pub(super) collectors: Vec<Collector<T>>,
+    /// `None` until it is set, since its default depends on other settings.
+    retries: Option<u32>,
+    retry_for: Option<Duration>,
+    first_backoff: Duration,
+    longest_backoff: Duration,
+    pub(super) retry_tests: RetryTests<E>,
+    pub(super) export_timeout: Duration,
+    pub(super) on_failure: OnFailure<T, E>,
+    pub(super) drop_timeout: Duration,
+    pub(super) drain_after_timeout: bool,
+    pub(super) thread_name: String,
 }
 
 impl<T, E> WorkerBuilder<T, E> {
-    pub(super) fn new(queue: Handle<T>) -> Self {
+    pub(super) fn new(intake: Intake<T>) -> Self {
         Self {
-            queue,
+            intake,
             batch_size: 512,
             batch_bytes: None,
-            thread_name: "permitq-worker".into(),
-            policy: Policy {
-                max_delay: Duration::from_secs(1),
-                drop_timeout: Duration::from_secs(5),
-                retries: 3,
-                backoff: Backoff {
-                    next: Duration::from_millis(100),
-                    longest: Duration::from_secs(5),
-                },
+            max_delay: Duration::from_secs(1),
+            collectors: Vec::new(),
+            retries: None,
+            retry_for: None,
+            first_backoff: Duration::from_millis(100),
+            longest_backoff: Duration::from_secs(5),
+            retry_tests: RetryTests {
                 retry_if: Box::new(|_| true),
-                on_failure: Box::new(|_, _| {}),
+                retry_after: Box::new(|_| None),
             },
+            export_timeout: Duration::MAX,
+            on_failure: Box::new(|_, _| {}),
+            drop_timeout: Duration::from_secs(5),
+            drain_after_timeout: false,
+            thread_name: "permitq-worker".into(),
         }
     }
 
@@ -98,12 +109,54 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(batches.recv().unwrap(), ["alone"]);
     /// ```
     pub fn max_delay(mut self, delay: Duration) -> Self {
-        self.policy.max_delay = delay;
+        self.max_delay = delay;
         self
     }
 
-    /// How many times a failed batch is tried again. The default is 3, so 4 attempts, and
-    /// `u32::MAX` never gives up. A panic is not retried.
+    /// Adds a collector, which reads `source()` every `period`, and once more for each flush and for
+    /// the shutdown. `build` makes each element's item, or declines it with `None`.
+    ///
+    /// As with [`try_put_batch`](crate::Producer::try_put_batch), an element is read only when there
+    /// is room for its item. A pass that runs out of room resumes where it stopped, and the next one
+    /// begins after it has ended, so `source()` must be finite. The first period starts with the
+    /// worker. It must not be zero, and `Duration::MAX` collects only for a flush or the shutdown.
+    ///
+    /// With a collector, [`retries`](Self::retries) are unlimited unless set, so that an outage leaves
+    /// the counts in their counters.
+    ///
+    /// ```
+    /// # use permitq::{BatchWorker, MpscQueue};
+    /// # use std::time::Duration;
+    /// use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    ///
+    /// static COUNTERS: [AtomicU64; 100] = [const { AtomicU64::new(1) }; 100];
+    ///
+    /// let worker = BatchWorker::builder(MpscQueue::new(8))
+    ///     .collect_every(Duration::from_secs(10), || &COUNTERS, |counter| {
+    ///         Some(counter.swap(0, Relaxed)).filter(|&count| count > 0)
+    ///     })
+    ///     .spawn(|_counts: &mut Vec<u64>| Ok::<_, ()>(()))
+    ///     .unwrap();
+    /// assert_eq!(worker.shutdown(Duration::from_secs(5)).unwrap().exported, 100);
+    /// ```
+    pub fn collect_every<I>(
+        mut self,
+        period: Duration,
+        mut source: impl FnMut() -> I + Send + 'static,
+        build: impl FnMut(I::Item) -> Option<T> + Send + 'static,
+    ) -> Self
+    where
+        I: IntoIterator<IntoIter: Send + 'static>,
+    {
+        let (index, source) = (self.collectors.len(), move || source().into_iter());
+        self.collectors
+            .push(Collector::new(index, period, source, build));
+        self
+    }
+
+    /// How many times a failed batch is tried again. `u32::MAX` never gives up, and is the default
+    /// with a [collector](Self::collect_every) or [`retry_for`](Self::retry_for). Otherwise the
+    /// default is 3, so 4 attempts. A panic is not retried.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -114,12 +167,31 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(worker.report().retries, 1);
     /// ```
     pub fn retries(mut self, retries: u32) -> Self {
-        self.policy.retries = retries;
+        self.retries = Some(retries);
+        self
+    }
+
+    /// How long a batch is retried, from the start of its first attempt. It is given up as soon as the
+    /// next retry could not start within that time. An attempt that is running is not cut short.
+    ///
+    /// ```
+    /// # use permitq::{BatchWorker, MpscQueue, WorkerError};
+    /// # use std::time::Duration;
+    /// let worker = BatchWorker::builder(MpscQueue::new(8))
+    ///     .retry_for(Duration::from_millis(200))
+    ///     .spawn(|_| Err(503))
+    ///     .unwrap();
+    /// worker.producer().try_push("span").unwrap();
+    /// assert!(matches!(worker.flush(Duration::MAX), Err(WorkerError::Abandoned { .. })));
+    /// ```
+    pub fn retry_for(mut self, time: Duration) -> Self {
+        self.retry_for = Some(time);
         self
     }
 
     /// The pauses before retries. The step starts at `first` for each batch and doubles up to
-    /// `longest`; a pause is a random 50 to 100% of it. The defaults are 100 ms and 5 s.
+    /// `longest`; a pause is a random 50 to 100% of it. The defaults are 100 ms and 5 s. A
+    /// [shutdown](crate::BatchWorker::shutdown) shortens them.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -130,10 +202,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert!(worker.is_ok());
     /// ```
     pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
-        self.policy.backoff = Backoff {
-            next: first,
-            longest,
-        };
+        (self.first_backoff, self.longest_backoff) = (first, longest);
         self
     }
 
@@ -152,12 +221,68 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(worker.report().retries, 0);
     /// ```
     pub fn retry_if(mut self, test: impl FnMut(&E) -> bool + Send + 'static) -> Self {
-        self.policy.retry_if = Box::new(test);
+        self.retry_tests.retry_if = Box::new(test);
         self
     }
 
-    /// Receives each batch that is given up, and why. It runs on the worker, before the flush that
-    /// covers the batch returns. By default the items are dropped; either way they are counted.
+    /// Reads the pause that a server asked for out of an error. It replaces the backoff, with up to a
+    /// fifth added as jitter, and not even a shutdown shortens it. If the batch is given up instead, the
+    /// exporter's next batch waits for it. So cap it here if the server is not to be trusted.
+    ///
+    /// ```
+    /// # use permitq::{BatchWorker, MpscQueue};
+    /// # use std::time::Duration;
+    /// struct Throttled {
+    ///     retry_after: Option<Duration>,
+    /// }
+    ///
+    /// let worker = BatchWorker::builder(MpscQueue::new(8))
+    ///     .retry_after(|error: &Throttled| error.retry_after)
+    ///     .spawn(|_| Err(Throttled { retry_after: Some(Duration::from_secs(60)) }))
+    ///     .unwrap();
+    /// worker.producer().try_push("span").unwrap();
+    /// assert!(worker.shutdown(Duration::from_millis(200)).is_err());
+    /// assert_eq!(worker.report().retries, 0);
+    /// ```
+    pub fn retry_after(
+        mut self,
+        read: impl FnMut(&E) -> Option<Duration> + Send + 'static,
+    ) -> Self {
+        self.retry_tests.retry_after = Box::new(read);
+        self
+    }
+
+    /// Cancels an async attempt that is still pending after `time`, and retries it like one that
+    /// failed. It limits the exporter's hooks too. By default there is no limit.
+    ///
+    /// A thread cannot be cancelled, so [`spawn`](Self::spawn) and its kin refuse this setting with
+    /// [`ExportTimeoutOnThread`](WorkerBuildError::ExportTimeoutOnThread). Give a blocking exporter's
+    /// client a timeout instead.
+    ///
+    /// ```
+    /// # use permitq::{BatchWorker, MpscQueue};
+    /// # use std::{future::pending, time::Duration};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// let (worker, task) = BatchWorker::builder(MpscQueue::new(8))
+    ///     .export_timeout(Duration::from_millis(10))
+    ///     .retries(1)
+    ///     .build_async(tokio::time::sleep, async |_| pending::<Result<(), ()>>().await)
+    ///     .unwrap();
+    /// tokio::spawn(task);
+    /// worker.producer().try_push("span").unwrap();
+    /// assert!(worker.flush_async(pending()).await.is_err());
+    /// assert_eq!(worker.report().retries, 1);
+    /// # }
+    /// ```
+    pub fn export_timeout(mut self, time: Duration) -> Self {
+        self.export_timeout = time;
+        self
+    }
+
+    /// Receives what is left of each batch that is given up, and why. It also hears, with no items, of
+    /// a hook that failed. It runs on the worker, one call at a time, before the flush that covers
+    /// the batch returns. By default the items are dropped; either way they are counted.
     ///
     /// ```
     /// # use permitq::{BatchWorker, ExportFailure, MpscQueue};
@@ -174,11 +299,11 @@ impl<T, E> WorkerBuilder<T, E> {
         mut self,
         callback: impl FnMut(Vec<T>, ExportFailure<E>) + Send + 'static,
     ) -> Self {
-        self.policy.on_failure = Box::new(callback);
+        self.on_failure = Box::new(callback);
         self
     }
 
-    /// The timeout of the shutdown that dropping the [`BatchWorker`] starts. The default is 5 s.
+    /// The timeout of the shutdown that dropping the handle starts. The default is 5 s.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -191,11 +316,31 @@ impl<T, E> WorkerBuilder<T, E> {
     /// drop(worker); // Gives up on the reservation after 10 ms.
     /// ```
     pub fn drop_timeout(mut self, timeout: Duration) -> Self {
-        self.policy.drop_timeout = timeout;
+        self.drop_timeout = timeout;
         self
     }
 
-    /// The name of the thread that [`spawn`](Self::spawn) starts. The default is `permitq-worker`.
+    /// Makes a shutdown or a drop that times out only stop waiting. The worker goes on draining for as
+    /// long as that takes, or the process lives. By default it stops.
+    ///
+    /// ```
+    /// # use permitq::{BatchWorker, MpscQueue};
+    /// # use std::time::Duration;
+    /// let worker = BatchWorker::builder(MpscQueue::new(8))
+    ///     .drain_after_timeout()
+    ///     .spawn(|_| Ok::<_, ()>(()))
+    ///     .unwrap();
+    /// let slow = worker.producer().try_reserve_owned().unwrap();
+    /// assert!(worker.shutdown(Duration::ZERO).is_err());
+    /// slow.fill("late");
+    /// assert_eq!(worker.shutdown(Duration::MAX).unwrap().exported, 1);
+    /// ```
+    pub fn drain_after_timeout(mut self) -> Self {
+        self.drain_after_timeout = true;
+        self
+    }
+
+    /// The name of the worker's threads. The default is `permitq-worker`.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -212,110 +357,66 @@ impl<T, E> WorkerBuilder<T, E> {
         self
     }
 
-    /// Starts the worker on a thread of its own.
-    ///
-    /// `export` gets each batch, oldest item first and never empty. It may take items out: after an
-    /// error, the retry gets those that it left, and if it left none the batch is given up.
-    ///
-    /// ```
-    /// # use permitq::{BatchWorker, MpscQueue};
-    /// use std::io::Write;
-    ///
-    /// let worker = BatchWorker::builder(MpscQueue::<String>::new(1000))
-    ///     .spawn(|lines| writeln!(std::io::stdout(), "{}", lines.join("\n")))?;
-    /// worker.producer().try_put(|| "started".to_owned())?;
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn spawn(
-        self,
-        mut export: impl FnMut(&mut Vec<T>) -> Result<(), E> + Send + 'static,
-    ) -> Result<BatchWorker<T>, WorkerBuildError>
-    where
-        T: Send + 'static,
-        E: 'static,
-    {
-        if self.thread_name.contains('\0') {
-            return Err(WorkerBuildError::NulInThreadName);
-        }
-        let named = std::thread::Builder::new().name(self.thread_name.clone());
-        let drop_timeout = self.policy.drop_timeout;
-        let export = async move |batch: &mut Vec<T>| export(batch);
-        let (control, machine) = self.assemble(Executor::Own, export)?;
-        // The thread is detached: a join has no timeout, and a forked child must not touch it.
-        let spawned = named.spawn(move || thread::run(machine));
-        let id = spawned.map_err(WorkerBuildError::Spawn)?.thread().id();
-        Ok(BatchWorker::new(control, Home::Thread { id, drop_timeout }))
-    }
-
-    /// Makes the worker as a future, for the caller to run on any executor.
-    ///
-    /// `sleep` is the executor's timer, and should count from when it is called. `export` is as for
-    /// [`spawn`](Self::spawn). The future is `Send` if they and the items are, and ends when the
-    /// worker does. Dropping it stops the worker.
-    ///
-    /// ```
-    /// # use permitq::{BatchWorker, MpscQueue};
-    /// # use std::time::Duration;
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// let (sender, mut batches) = tokio::sync::mpsc::channel(1);
-    /// let (worker, task) = BatchWorker::builder(MpscQueue::new(1))
-    ///     .build_async(tokio::time::sleep, async move |batch| sender.send(batch.clone()).await)?;
-    /// tokio::spawn(task);
-    /// worker.producer().try_push(7)?;
-    /// assert_eq!(batches.recv().await, Some(vec![7]));
-    /// # Ok(())
-    /// # }
-    /// ```
-    pub fn build_async<F: Future>(
-        self,
-        sleep: impl FnMut(Duration) -> F,
-        export: impl AsyncFnMut(&mut Vec<T>) -> Result<(), E>,
-    ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
-        let (control, machine) = self.assemble(Executor::Shared, export)?;
-        Ok((BatchWorker::new(control, Home::Task), machine.run(sleep)))
-    }
-
-    fn assemble<X: AsyncFnMut(&mut Vec<T>) -> Result<(), E>>(
-        self,
-        executor: Executor,
-        export: X,
-    ) -> Result<Parts<T, E, X>, WorkerBuildError> {
-        self.check()?;
-        let limit = Want {
+    pub(super) fn batch_limit(&self) -> BatchLimit {
+        BatchLimit {
             items: self.batch_size,
             bytes: self.batch_bytes.unwrap_or(usize::MAX),
-        };
-        let control = Arc::new(Control::new(self.queue.shared()));
-        let intake = Intake::new(self.queue, limit);
-        let machine = Machine::new(&control, intake, self.policy, executor, export);
-        Ok((control, machine))
+        }
     }
 
-    fn check(&self) -> Result<(), WorkerBuildError> {
+    pub(super) fn retry_limits(&self) -> RetryLimits {
+        let persistent = !self.collectors.is_empty() || self.retry_for.is_some();
+        RetryLimits {
+            retries: self
+                .retries
+                .unwrap_or(if persistent { u32::MAX } else { 3 }),
+            time: self.retry_for.unwrap_or(Duration::MAX),
+            first_step: self.first_backoff,
+            longest_step: self.longest_backoff,
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), WorkerBuildError> {
         if self.batch_size == 0 {
             Err(WorkerBuildError::ZeroBatchSize)
         } else if self.batch_bytes == Some(0) {
             Err(WorkerBuildError::ZeroBatchBytes)
-        } else if self.batch_bytes.is_some() && self.queue.shared().budget().is_none() {
+        } else if self.batch_bytes.is_some() && !self.intake.view().weighs_items() {
             Err(WorkerBuildError::NoByteBudget)
-        } else if self.policy.backoff.next > self.policy.backoff.longest {
+        } else if self.first_backoff > self.longest_backoff {
             Err(WorkerBuildError::BackoffAboveLongest)
+        } else if self
+            .collectors
+            .iter()
+            .any(|collector| collector.period.is_zero())
+        {
+            Err(WorkerBuildError::ZeroPeriod)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn check_for_threads(&self) -> Result<(), WorkerBuildError> {
+        if self.thread_name.contains('\0') {
+            Err(WorkerBuildError::NulInThreadName)
+        } else if self.export_timeout < Duration::MAX {
+            Err(WorkerBuildError::ExportTimeoutOnThread)
         } else {
             Ok(())
         }
     }
 }
 
-type Parts<T, E, X> = (Arc<Control<T>>, Machine<T, E, X>);
+// It never pins an item.
+impl<T, E> Unpin for WorkerBuilder<T, E> {}
 
 impl<T, E> fmt::Debug for WorkerBuilder<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WorkerBuilder")
             .field("batch_size", &self.batch_size)
             .field("batch_bytes", &self.batch_bytes)
-            .field("max_delay", &self.policy.max_delay)
-            .field("retries", &self.policy.retries)
+            .field("max_delay", &self.max_delay)
+            .field("retries", &self.retry_limits().retries)
             .finish_non_exhaustive()
     }
 }

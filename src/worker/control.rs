@@ -1,35 +1,49 @@
 //! What a worker and its handle share, and one caller's wait on it.
 
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
-use std::sync::PoisonError;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{MutexGuard, PoisonError};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Ticket};
+use super::outcome::{WorkerError, WorkerReport};
+use super::queue::QueueView;
 #[cfg(feature = "stats")]
 use super::stats::Exports;
-use super::{WorkerError, WorkerReport};
-use crate::meter::either;
-use crate::raw::Shared;
-use crate::sync::{Arc, Mutex};
-use crate::wait::{block, wake_contained};
+use crate::sleep::{block, wake_contained};
+use crate::sync::Mutex;
 
 pub(super) struct Control<T> {
-    pub(super) queue: Arc<Shared<T>>,
+    pub(super) queue: QueueView<T>,
     /// Producers never take this lock, and nobody holds it across an export or a callback.
     ledger: Mutex<Ledger>,
+    /// A copy of the ledger's that needs no lock, since a collector looks before each element.
+    stopped: AtomicBool,
+    pub(super) drop_timeout: Duration,
+    pub(super) drain_after_timeout: bool,
     #[cfg(feature = "stats")]
     pub(super) exports: Option<Exports>,
 }
 
 impl<T> Control<T> {
-    pub(super) fn new(queue: &Arc<Shared<T>>) -> Self {
+    pub(super) fn new(
+        queue: QueueView<T>,
+        ledger: Ledger,
+        drop_timeout: Duration,
+        drain_after_timeout: bool,
+    ) -> Self {
         Self {
-            queue: Arc::clone(queue),
-            ledger: Mutex::new(Ledger::default()),
             #[cfg(feature = "stats")]
-            exports: Exports::new(queue),
+            exports: Exports::new(&queue),
+            queue,
+            ledger: Mutex::new(ledger),
+            stopped: AtomicBool::new(false),
+            drop_timeout,
+            drain_after_timeout,
         }
     }
 
@@ -37,6 +51,7 @@ impl<T> Control<T> {
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut Ledger) -> R) -> R {
         let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
         let result = change(&mut ledger);
+        self.stopped.store(ledger.is_stopped(), Relaxed);
         let due = ledger.take_due();
         drop(ledger);
         for waker in due {
@@ -45,44 +60,85 @@ impl<T> Control<T> {
         result
     }
 
-    /// How many items are stored. A ring counts stores in flight: a finished put may lie behind one.
-    fn stored(&self) -> usize {
-        either!(self.queue.engine(), engine => engine.stored())
+    pub(super) fn is_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+
+    /// Blocks until `condition` holds, or for `timeout`. Returns whether it does.
+    pub(super) fn wait_until(&self, timeout: Duration, condition: fn(&Ledger) -> bool) -> bool {
+        let poll =
+            |waker: Option<&Waker>| self.update(|ledger| ledger.poll_until(condition, waker));
+        block(timeout, poll).is_some()
     }
 
     pub(super) fn report(&self, ledger: &Ledger) -> WorkerReport {
-        let permits = self.queue.permits();
-        let word = permits.load();
-        let in_use = permits.in_use(word);
-        // The linked queue's length is read after the word, so it may have grown past it.
-        let queued = either!(self.queue.engine(), engine => engine.stored_as_of(word)).min(in_use);
-        ledger.report(queued, in_use - queued)
+        ledger.report(self.queue.queued_and_reserved())
+    }
+
+    /// Stops a worker that cannot go on.
+    pub(super) fn stop(&self) {
+        self.queue.close();
+        self.update(Ledger::stop);
+    }
+
+    /// Runs the user's code on the worker, and catches a panic in it.
+    pub(super) fn catch<R>(&self, call: impl FnOnce() -> R) -> std::thread::Result<R> {
+        catch_unwind(AssertUnwindSafe(|| self.queue.as_consumer(call)))
+    }
+
+    /// Like [`catch`](Self::catch), for a panic that is only counted.
+    pub(super) fn contain<R>(&self, call: impl FnOnce() -> R) -> Option<R> {
+        self.catch(call)
+            .map_err(|_| self.update(Ledger::count_panic))
+            .ok()
     }
 
     pub(super) fn flush(&self) -> Request<'_, T> {
         Request {
             control: self,
-            ticket: self.update(|ledger| ledger.flush(self.stored())),
-            on_time_out: |_| {},
+            ticket: self.update(|ledger| ledger.ask_for_flush(self.queue.stored())),
+            is_shutdown: false,
         }
     }
 
-    pub(super) fn shutdown(&self) -> Request<'_, T> {
+    /// `timeout` is how long the caller is expected to wait.
+    pub(super) fn shutdown(&self, timeout: Duration) -> Request<'_, T> {
+        // Asking comes first, or a worker that saw the close would run a last pass of its own too.
+        let ticket = self.update(|ledger| ledger.ask_for_shutdown(longest_backoff(timeout)));
         self.queue.close();
         Request {
             control: self,
-            ticket: self.update(Ledger::await_end),
-            // Stopping under the lock that the report is made under is what keeps it true.
-            on_time_out: Ledger::stop,
+            ticket,
+            is_shutdown: true,
         }
     }
+
+    /// Starts the shutdown of a worker whose handle is gone. Returns whether it is worth waiting for.
+    pub(super) fn orphan(&self) -> bool {
+        let longest = longest_backoff(self.drop_timeout);
+        let worth_waiting = self.update(|ledger| ledger.orphan(longest));
+        self.queue.close();
+        worth_waiting
+    }
+}
+
+/// The longest backoff during a shutdown of `timeout`. It leaves time for several more attempts,
+/// without hammering a backend that is down.
+fn longest_backoff(timeout: Duration) -> Duration {
+    (timeout / 10).clamp(Duration::from_millis(10), Duration::from_secs(5))
+}
+
+/// Takes a lock that only the lanes and the collectors share. The worker outlives a panic in the
+/// user's code, so its locks must too.
+pub(super) fn lock<T>(mutex: &std::sync::Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A flush or a shutdown that has been asked for. Dropping it only gives up the answer.
 pub(super) struct Request<'a, T> {
     control: &'a Control<T>,
-    ticket: u64,
-    on_time_out: fn(&mut Ledger),
+    ticket: Ticket,
+    is_shutdown: bool,
 }
 
 impl<T> Request<'_, T> {
@@ -101,17 +157,20 @@ impl<T> Request<'_, T> {
 
     fn poll(&self, waker: Option<&Waker>) -> Poll<Result<(), WorkerError>> {
         self.control
-            .update(|ledger| ledger.answer(self.ticket, waker))
-            .map_or(Poll::Pending, Poll::Ready)
+            .update(|ledger| ledger.poll_answer(self.ticket, waker))
     }
 
     fn time_out(&self) -> Result<(), WorkerError> {
         self.control.update(|ledger| {
-            ledger.answer(self.ticket, None).unwrap_or_else(|| {
-                (self.on_time_out)(ledger);
-                let report = self.control.report(ledger);
-                Err(WorkerError::TimedOut { report })
-            })
+            if let Poll::Ready(answer) = ledger.poll_answer(self.ticket, None) {
+                return answer;
+            }
+            if self.is_shutdown {
+                // Stopping under the lock that the report is made under is what keeps it true.
+                ledger.time_out_shutdown(self.control.drain_after_timeout);
+            }
+            let report = self.control.report(ledger);
+            Err(WorkerError::TimedOut { report })
         })
     }
 }

@@ -6,14 +6,17 @@ use std::{fmt, io};
 
 /// Where a worker's items are, at one moment.
 ///
-/// Each item that the worker has taken is in exactly one of `exported`, `abandoned` and `held`.
+/// Each item that the worker has taken is in exactly one of `exported`, `abandoned`, `lost` and `held`.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct WorkerReport {
-    /// Items of the batches that were exported.
+    /// Items of the batches that succeeded, and those that a failing exporter removed as sent.
     pub exported: u64,
-    /// Items of the batches that were given up. A batch counts whole, even if part of it was sent.
+    /// Items that were given up, and passed to [`on_failure`](crate::WorkerBuilder::on_failure).
     pub abandoned: u64,
+    /// Items that the exporter moved out of a batch before it was cancelled, panicked, or failed and
+    /// left nothing. They may or may not have been sent, and `on_failure` never had them.
+    pub lost: u64,
     /// Items out of the queue with no verdict yet: being exported, or awaiting an attempt.
     pub held: usize,
     /// Items still in the queue.
@@ -22,7 +25,7 @@ pub struct WorkerReport {
     pub reserved: usize,
     /// Attempts at a batch, other than its first.
     pub retries: u64,
-    /// Panics in the exporter, a callback or a destructor.
+    /// Panics in an exporter, a collector, a callback or a destructor.
     pub panics: u64,
 }
 
@@ -48,8 +51,11 @@ pub enum WorkerError {
     #[error("the worker gave up {items} of its items")]
     #[non_exhaustive]
     Abandoned {
-        /// How many, since the last flush or shutdown that got through its items.
+        /// How many were abandoned or lost, since the last flush or shutdown that reported any.
         items: u64,
+        /// How many of `items` had been given up before this call. If that is all of them, everything
+        /// that the call itself waited for was exported.
+        earlier: u64,
     },
     /// The time ran out.
     #[error("timed out with {} items left", report.left())]
@@ -58,8 +64,8 @@ pub enum WorkerError {
         /// Where the items were at that moment.
         report: WorkerReport,
     },
-    /// The worker was stopped before its queue finished: a shutdown timed out, or its future was
-    /// dropped.
+    /// The worker was stopped before its queue finished: a shutdown timed out, its future was
+    /// dropped, or an exporter could not be made.
     #[error("the worker was stopped before its queue finished")]
     Stopped,
     /// The call was made in a forked child, where the worker does not run.
@@ -68,6 +74,18 @@ pub enum WorkerError {
     /// The call was made on the worker's own thread. It took effect, but could not wait.
     #[error("the worker's own thread cannot wait for the worker")]
     OwnThread,
+    /// An exporter's `flush` or `shutdown` hook failed, and
+    /// [`on_failure`](crate::WorkerBuilder::on_failure) has been told why. If items were given up too,
+    /// the next call reports them.
+    #[error("an exporter's flush or shutdown hook failed")]
+    HookFailed,
+    /// A collector panicked in the pass that the call waited for, so some elements were not read. If
+    /// items were given up too, the next call reports them.
+    #[error("a collector panicked, so its pass was not whole")]
+    CollectorPanicked,
+    /// [`with_exporter`](crate::BatchWorker::with_exporter) named a type that the exporter is not.
+    #[error("the worker's exporter is not of that type")]
+    WrongExporter,
 }
 
 /// Why a batch was given up, for [`on_failure`](crate::WorkerBuilder::on_failure).
@@ -76,10 +94,15 @@ pub enum WorkerError {
 pub enum ExportFailure<E> {
     /// The last attempt returned this error.
     Error(E),
-    /// The exporter or the `retry_if` test panicked, with this payload.
+    /// The exporter, `retry_if` or `retry_after` panicked, with this payload.
     Panicked(Box<dyn Any + Send>),
     /// The worker was stopped first.
     Stopped,
+    /// The last attempt, or a hook, outlasted the
+    /// [`export_timeout`](crate::WorkerBuilder::export_timeout).
+    TimedOut,
+    /// The exporter's `flush` or `shutdown` hook returned this error. No items come with it.
+    Hook(E),
 }
 
 impl<E: fmt::Display> fmt::Display for ExportFailure<E> {
@@ -88,6 +111,8 @@ impl<E: fmt::Display> fmt::Display for ExportFailure<E> {
             Self::Error(error) => write!(f, "the export failed: {error}"),
             Self::Panicked(_) => f.write_str("the export panicked"),
             Self::Stopped => f.write_str("the worker was stopped before the export"),
+            Self::TimedOut => f.write_str("the export timed out"),
+            Self::Hook(error) => write!(f, "the exporter's flush or shutdown failed: {error}"),
         }
     }
 }
@@ -114,4 +139,15 @@ pub enum WorkerBuildError {
     /// The system would not start a thread.
     #[error("could not start the worker's thread")]
     Spawn(#[source] io::Error),
+    /// A collector's period was zero.
+    #[error("collect_every needs a period above zero")]
+    ZeroPeriod,
+    /// A pool's size was zero, or above 1024.
+    #[error("a pool must have from 1 to 1024 exporters")]
+    PoolSize,
+    /// `export_timeout` was set for a worker that runs on threads.
+    #[error(
+        "export_timeout cannot cancel a thread: use an async worker, or time out in the exporter"
+    )]
+    ExportTimeoutOnThread,
 }

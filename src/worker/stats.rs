@@ -2,10 +2,9 @@
 
 use std::time::Instant;
 
-use super::WorkerReport;
-use crate::raw::Shared;
-use crate::stats::Histogram;
-use crate::{Distribution, Stats};
+use super::outcome::WorkerReport;
+use super::queue::QueueView;
+use crate::meter::stats::{Distribution, Histogram, Stats};
 
 /// One reading of a worker and its queue, from [`read_stats`](crate::BatchWorker::read_stats).
 ///
@@ -34,16 +33,15 @@ pub(super) struct Exports {
 
 impl Exports {
     /// `None` unless the queue keeps distributions.
-    pub(super) fn new<T>(queue: &Shared<T>) -> Option<Self> {
-        let recorder = queue.meter()?.recorder.as_ref()?;
-        recorder.is_timed().then(|| Self {
+    pub(super) fn new<T>(queue: &QueueView<T>) -> Option<Self> {
+        queue.keeps_distributions().then(|| Self {
             nanos: Histogram::new(),
             items: Histogram::new(),
-            bytes: queue.budget().map(|_| Histogram::new()),
+            bytes: queue.weighs_items().then(Histogram::new),
         })
     }
 
-    pub(super) fn cut(&self, items: usize, bytes: usize) {
+    pub(super) fn record_batch(&self, items: usize, bytes: usize) {
         self.items.record(items as u64);
         if let Some(histogram) = &self.bytes {
             histogram.record(bytes as u64);

@@ -58,3 +58,18 @@ fn items_may_borrow() {
         assert_eq!(queue.take_all(), ["one", "two"]);
     });
 }
+
+/// A debug build checks the alignment of each slot that it uses.
+#[test]
+fn highly_aligned_items_arrive_whole() {
+    #[derive(Debug, PartialEq)]
+    #[repr(align(512))]
+    struct Aligned(u32);
+
+    crate::support::each(3, |mut queue| {
+        for first in [0, 3, 6] {
+            queue.store((first..first + 3).map(Aligned));
+            assert_eq!(queue.take_all(), [0, 1, 2].map(|n| Aligned(first + n)));
+        }
+    });
+}

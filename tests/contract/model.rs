@@ -9,7 +9,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::batches::{Hinted, tally};
-use crate::support::{Queue, Subject, Verdict, panic_now, strategy, unwinds};
+use crate::support::thresholds::CAPACITIES;
+use crate::support::{Door, Extras, Queue, Subject, Verdict, panic_now, strategy, unwinds};
 
 #[derive(Clone, Copy, Debug)]
 enum Call {
@@ -42,6 +43,18 @@ enum Call {
     Clear,
     Close,
     CloseAndClear,
+    /// Compares the counts. That credits deferred places, so a run without it leaves them deferred.
+    Look,
+    /// Pushes until this many places are free.
+    FillUp(usize),
+    /// A run of single takes.
+    Takes(usize),
+    /// This many pushes, each followed by a take.
+    Turnover(usize),
+    /// Reserves exactly the free places, or tries for one more, and gives them back.
+    ReserveFree {
+        extra: usize,
+    },
 }
 
 fn calls() -> impl Strategy<Value = Call> {
@@ -73,6 +86,20 @@ fn calls() -> impl Strategy<Value = Call> {
         2 => Just(Call::Clear),
         1 => Just(Call::Close),
         1 => Just(Call::CloseAndClear),
+    ]
+}
+
+/// Long runs, mixed with every other call but those that close.
+fn runs_and_calls() -> impl Strategy<Value = Call> {
+    let run = || prop_oneof![1..4_usize, 14..20_usize, 62..68_usize, 253..260_usize];
+    let keeps_open = |call: &Call| !matches!(call, Call::Close | Call::CloseAndClear);
+    prop_oneof![
+        10 => calls().prop_filter("it closes", keeps_open),
+        3 => (0..3_usize).prop_map(Call::FillUp),
+        4 => run().prop_map(Call::Takes),
+        2 => run().prop_map(Call::Turnover),
+        1 => (0..2_usize).prop_map(|extra| Call::ReserveFree { extra }),
+        1 => Just(Call::Look),
     ]
 }
 
@@ -275,6 +302,26 @@ impl Pair<'_, '_> {
                 assert_eq!(queue.close_and_clear(), model.take(usize::MAX).len());
                 (model.closed, model.cleared) = (true, true);
             }
+            Call::Look => self.assert_same_state(),
+            Call::FillUp(spare) => {
+                (model.in_use() + spare..model.places).for_each(|_| self.apply(Call::Push));
+            }
+            Call::Takes(count) => {
+                (0..count.min(model.stored.len())).for_each(|_| self.apply(Call::Take));
+            }
+            Call::Turnover(count) => {
+                for _ in 0..count {
+                    self.apply(Call::Push);
+                    self.apply(Call::Take);
+                }
+            }
+            Call::ReserveFree { extra } => {
+                let count = (model.places - model.in_use() + extra).min(model.places);
+                assert_eq!(
+                    queue.try_reserve_many(count).map(drop),
+                    model.room_for(count)
+                );
+            }
         }
     }
 
@@ -333,25 +380,49 @@ fn compare(subject: Subject, places: usize, calls: &[Call]) {
             model,
             blocks: 0..,
         };
-        for &call in calls.iter().chain(&[Call::DrainInto(usize::MAX)]) {
+        for &call in calls
+            .iter()
+            .chain(&[Call::DrainInto(usize::MAX), Call::Look])
+        {
             pair.apply(call);
-            pair.assert_same_state();
         }
     });
+}
+
+/// Runs `PERMITQ_SEEDS` cases, or 100, over `divisor`.
+fn runner(divisor: u32, seed: u64) -> TestRunner {
+    let seeds: u32 = std::env::var("PERMITQ_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
+    TestRunner::new(Config {
+        cases: seeds.div_ceil(divisor),
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..Config::default()
+    })
 }
 
 #[test]
 fn any_sequence_of_calls_matches_the_model() {
     let cases = (prop_oneof![1..6_usize, 30..80_usize], vec(calls(), 0..120));
-    let config = Config {
-        cases: 100,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    };
-    let result = TestRunner::new(config).run(&cases, |(places, calls)| {
+    let result = runner(1, 1).run(&cases, |(places, calls)| {
+        let calls = Vec::from_iter(calls.into_iter().flat_map(|call| [call, Call::Look]));
         Subject::all().for_each(|subject| compare(subject, places, &calls));
         Ok(())
     });
     result.unwrap();
+}
+
+#[test]
+fn long_runs_match_the_model_at_every_threshold() {
+    // A queue with a budget defers nothing.
+    let defers =
+        |subject: &Subject| subject.door == Door::Queue && subject.extras != Extras::Budget;
+    for places in CAPACITIES {
+        let cases = (vec(runs_and_calls(), 0..60), vec(calls(), 0..6));
+        let result = runner(25, places as u64).run(&cases, |(open, closed)| {
+            let calls = [&open[..], &[Call::Close], &closed].concat();
+            Subject::matching(defers).for_each(|subject| compare(subject, places, &calls));
+            Ok(())
+        });
+        result.unwrap();
+    }
 }

@@ -14,7 +14,7 @@ use std::sync::MutexGuard;
 use permitq::{
     Admission, BatchAdmission, CapacityError, LinkedQueue, MaxRetries, MpmcQueue, MpscQueue,
     Options, Outcome, OwnedReservation, Producer, Refused, Rejected, Reservation, Reservations,
-    RetryQueue, RetryStrategy, WorkQueue,
+    RetryQueue, RetryStrategy, Sender, WorkQueue,
 };
 use static_assertions::{assert_impl_all, assert_not_impl_any, assert_obj_safe};
 
@@ -30,7 +30,7 @@ macro_rules! holds_items {
     )*};
 }
 
-holds_items!(MpscQueue, MpmcQueue, LinkedQueue, Producer);
+holds_items!(MpscQueue, MpmcQueue, LinkedQueue, Producer, Sender);
 holds_items!(
     OwnedReservation,
     Reservation<'static>,
@@ -41,7 +41,9 @@ assert_impl_all!(MpscQueue<OnlySend>: WorkQueue<OnlySend>);
 assert_impl_all!(MpmcQueue<OnlySend>: WorkQueue<OnlySend>, Clone);
 assert_impl_all!(LinkedQueue<OnlySend>: WorkQueue<OnlySend>, Clone);
 assert_impl_all!(Producer<OnlySend>: Clone);
+assert_impl_all!(Sender<OnlySend>: Clone);
 assert_not_impl_any!(Producer<u8>: WorkQueue<u8>);
+assert_not_impl_any!(Sender<u8>: WorkQueue<u8>);
 
 // A copy would be a second consumer, or a second item in one place.
 assert_not_impl_any!(MpscQueue<u8>: Clone);

@@ -1,13 +1,15 @@
 //! The bound is exact both ways, under contention.
 
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread;
 
+use fastrand::Rng;
 use permitq::{Admission, Refused};
 
-use crate::pace::{Start, rounds, subjects};
-use crate::support::{Rng, Verdict, forever};
+use crate::pace::{Start, consume, consumers, deferring_subjects, rounds, subjects, until};
+use crate::support::thresholds::CAPACITIES;
+use crate::support::{Verdict, forever, maybe_yield};
 
 /// Runs `body` on `count` threads at once, giving each its number.
 fn together(count: usize, body: impl Fn(usize) + Sync) {
@@ -29,12 +31,12 @@ fn no_more_places_are_held_than_the_capacity() {
         subject.with::<u32, _>(PLACES, |queue| {
             let held = AtomicUsize::new(0);
             together(4, |number| {
-                let mut rng = Rng::new((subject, number));
+                let mut rng = Rng::with_seed(number as u64);
                 for _ in rounds(200) {
-                    let count = 1 + rng.below(PLACES);
+                    let count = rng.usize(1..=PLACES);
                     if let Ok(_places) = queue.try_reserve_many(count) {
                         assert!(held.fetch_add(count, Relaxed) + count <= PLACES);
-                        rng.maybe_yield(64);
+                        maybe_yield(&mut rng, 64);
                         held.fetch_sub(count, Relaxed);
                     }
                     assert!(queue.in_use() <= PLACES);
@@ -109,6 +111,48 @@ fn producers_never_get_the_place_of_a_retried_item() {
                 }
             });
             assert_eq!(queue.take_all(), [7]);
+        });
+    }
+}
+
+#[test]
+fn the_bound_is_exact_beside_single_takes() {
+    for (subject, places) in deferring_subjects().flat_map(|it| CAPACITIES.map(|n| (it, n))) {
+        subject.with(places, |queue| {
+            let (sender, producer) = (queue.sender(), queue.producer());
+            // No fewer places are back than `ended`, and no more than `begun`.
+            let (begun, ended) = (&AtomicUsize::new(0), &AtomicUsize::new(0));
+            let mut sent = 0;
+            thread::scope(|scope| {
+                // Dropping it ends the consumers, even if an assertion fails.
+                let sender = sender;
+                for mut queue in consumers(queue, 2) {
+                    scope.spawn(move || {
+                        consume(&mut queue, |queue| {
+                            begun.fetch_add(1, SeqCst);
+                            let found = queue.try_take().is_some();
+                            match found {
+                                true => ended.fetch_add(1, SeqCst),
+                                false => begun.fetch_sub(1, SeqCst),
+                            };
+                            found
+                        });
+                    });
+                }
+                for _ in rounds(3 * places) {
+                    until(|| {
+                        let back = ended.load(SeqCst);
+                        if sender.try_push(sent).is_err() {
+                            assert!(sent >= back + places, "refused with a place free");
+                            return false;
+                        }
+                        sent += 1;
+                        assert!(sent <= begun.load(SeqCst) + places, "over the capacity");
+                        true
+                    });
+                }
+            });
+            assert_eq!((ended.load(SeqCst), producer.is_closed()), (sent, true));
         });
     }
 }

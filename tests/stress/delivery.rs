@@ -4,10 +4,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
+use fastrand::Rng;
 use permitq::Producer;
 
-use crate::pace::{consume, consumers, rounds, subjects, until};
-use crate::support::{Queue, Rng, Subject, Verdict, forever, panic_now, unwinds};
+use crate::pace::{consume, consumers, deferring_subjects, rounds, subjects, until};
+use crate::support::thresholds::CAPACITIES;
+use crate::support::{Queue, Subject, Verdict, forever, maybe_yield, panic_now, unwinds};
 
 const PRODUCERS: usize = 3;
 
@@ -17,11 +19,11 @@ type Item = Box<(usize, usize)>;
 /// Offers items from `next` on, by a random call. Returns how many were admitted.
 fn offer(producer: &Producer<Item>, rng: &mut Rng, number: usize, next: usize) -> usize {
     let item = |sequence| Box::new((number, sequence));
-    match rng.below(7) {
+    match rng.usize(..7) {
         0 => producer.try_push(item(next)).map_or(0, |()| 1),
         1 => producer
             .try_put(|| {
-                rng.maybe_yield(32);
+                maybe_yield(rng, 32);
                 item(next)
             })
             .map_or(0, |()| 1),
@@ -52,7 +54,7 @@ fn offer(producer: &Producer<Item>, rng: &mut Rng, number: usize, next: usize) -
         }
         _ => {
             producer
-                .try_push_batch((next..next + 1 + rng.below(40)).map(item))
+                .try_push_batch((next..next + rng.usize(1..=40)).map(item))
                 .admitted
         }
     }
@@ -60,10 +62,10 @@ fn offer(producer: &Producer<Item>, rng: &mut Rng, number: usize, next: usize) -
 
 /// Takes some items by a random call, which with `retries` may fail instead.
 fn receive(queue: &mut Queue<Item>, rng: &mut Rng, retries: bool, seen: &mut Vec<Item>) -> bool {
-    match rng.below(if retries { 6 } else { 4 }) {
+    match rng.usize(..if retries { 6 } else { 4 }) {
         0 => queue.try_take().map(|item| seen.push(item)).is_some(),
-        1 => queue.process_batch(1 + rng.below(50), |item| seen.push(item)) > 0,
-        2 => queue.drain_into(seen, 1 + rng.below(50)) > 0,
+        1 => queue.process_batch(rng.usize(1..=50), |item| seen.push(item)) > 0,
+        2 => queue.drain_into(seen, rng.usize(1..=50)) > 0,
         3 => queue.process_or_handle(|_| Err(()), |item, ()| seen.push(item)),
         _ => match queue.process_or_retry(|_| Err(()), &mut forever()) {
             Verdict::Empty => false,
@@ -77,22 +79,20 @@ fn receive(queue: &mut Queue<Item>, rng: &mut Rng, retries: bool, seen: &mut Vec
 fn exchange(subject: Subject, places: usize, retries: bool) -> Vec<Vec<Item>> {
     subject.with(places, |queue| {
         let producer = &queue.producer();
+        let mut rng = Rng::with_seed(places as u64);
         let (sent, seen) = thread::scope(|scope| {
-            let takers = Vec::from_iter(consumers(queue, 2).into_iter().zip(0..).map(
-                |(mut queue, number)| {
-                    scope.spawn(move || {
-                        let (mut rng, mut seen) =
-                            (Rng::new((subject, "consumer", number)), Vec::new());
-                        consume(&mut queue, |queue| {
-                            receive(queue, &mut rng, retries, &mut seen)
-                        });
-                        seen
-                    })
-                },
-            ));
-            let senders = Vec::from_iter((0..PRODUCERS).map(|number| {
+            let takers = Vec::from_iter(consumers(queue, 2).into_iter().map(|mut queue| {
+                let (mut rng, mut seen) = (rng.fork(), Vec::new());
                 scope.spawn(move || {
-                    let (mut rng, mut sent) = (Rng::new((subject, "producer", number)), 0);
+                    consume(&mut queue, |queue| {
+                        receive(queue, &mut rng, retries, &mut seen)
+                    });
+                    seen
+                })
+            }));
+            let senders = Vec::from_iter((0..PRODUCERS).map(|number| {
+                let (mut rng, mut sent) = (rng.fork(), 0);
+                scope.spawn(move || {
                     for _ in rounds(4) {
                         until(|| {
                             let admitted = offer(producer, &mut rng, number, sent);
@@ -142,6 +142,15 @@ fn each_producers_items_arrive_once_and_in_order() {
 fn retried_items_arrive_once() {
     for subject in subjects() {
         exchange(subject, 4, true);
+    }
+}
+
+#[test]
+fn items_arrive_once_at_every_threshold() {
+    for subject in deferring_subjects() {
+        for places in CAPACITIES {
+            exchange(subject, places, true);
+        }
     }
 }
 

@@ -21,6 +21,14 @@ pub fn subjects() -> impl Iterator<Item = Subject> {
     })
 }
 
+/// One plain queue of each backing, for tests that try many capacities.
+pub fn deferring_subjects() -> impl Iterator<Item = Subject> {
+    Subject::matching(|subject| {
+        (subject.extras, subject.door) == (Extras::Plain, Door::Producer)
+            && (subject.is_ring() || subject.backing == Backing::Linked)
+    })
+}
+
 /// Counts from zero for one slice of time, and to `at_least` however long that takes.
 pub fn rounds(at_least: usize) -> impl Iterator<Item = usize> {
     let start = Instant::now();

@@ -4,10 +4,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{iter, thread};
 
+use fastrand::Rng;
 use permitq::{MpmcQueue, Producer, Refused, WorkQueue};
 
 use crate::pace::{Start, consume, consumers, rounds, subjects, until};
-use crate::support::{Queue, Rng, Verdict, forever};
+use crate::support::{Queue, Verdict, forever, maybe_yield};
 
 const PLACES: usize = 256;
 
@@ -51,7 +52,7 @@ fn produce<'a>(producer: &Producer<Item<'a>>, census: &'a Census, mut rng: Rng) 
         until(|| {
             let single = |result: Result<(), Refused>| (usize::from(result.is_ok()), result.err());
             let count;
-            (count, refused) = match rng.below(4) {
+            (count, refused) = match rng.usize(..4) {
                 0 => single(
                     producer
                         .try_push(census.item())
@@ -59,7 +60,7 @@ fn produce<'a>(producer: &Producer<Item<'a>>, census: &'a Census, mut rng: Rng) 
                 ),
                 1 => single(producer.try_put(|| census.item())),
                 2 => single(producer.try_reserve().map(|place| {
-                    rng.maybe_yield(16);
+                    maybe_yield(&mut rng, 16);
                     place.fill(census.item());
                 })),
                 _ => {
@@ -83,15 +84,15 @@ fn against_producers<R>(race: impl Fn(Queue<Item>, &mut Rng) -> R, check: impl F
             let census = &Census::default();
             subject.with(PLACES, |queue| {
                 let (producer, start) = (&queue.producer(), &Start::new(3));
-                let mut rng = Rng::new((subject, round));
+                let mut rng = Rng::with_seed(round as u64);
                 thread::scope(|scope| {
-                    let senders = [0, 1].map(|number| {
+                    let senders = [rng.fork(), rng.fork()].map(|rng| {
                         scope.spawn(move || {
                             start.wait();
-                            produce(producer, census, Rng::new((subject, round, number)))
+                            produce(producer, census, rng)
                         })
                     });
-                    let head_start = rng.below(20);
+                    let head_start = rng.usize(..20);
                     start.wait();
                     until(|| census.made() >= head_start);
                     let result = race(queue, &mut rng);
@@ -114,7 +115,7 @@ fn the_last_item_is_delivered_when_put_and_close_race_the_consumer() {
     against_producers(
         |mut queue, rng| {
             let (closer, mut delivered) = (queue.producer(), 0);
-            let early = rng.below(2) == 0;
+            let early = rng.bool();
             thread::scope(|scope| {
                 if early {
                     closer.close();
@@ -173,7 +174,7 @@ fn every_item_is_either_cleared_or_delivered() {
     against_producers(
         |mut queue, rng| {
             let mut removed = 0;
-            for _ in 0..rng.below(8) {
+            for _ in 0..rng.usize(..8) {
                 removed += queue.clear() + queue.process_batch(3, drop);
             }
             queue.close();

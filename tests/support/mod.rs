@@ -6,13 +6,14 @@
 mod panics;
 mod queue;
 mod retry;
-mod rng;
 mod subject;
+pub mod thresholds;
 mod tracked;
+mod yields;
 
 pub use panics::{panic_now, unwinds};
 pub use queue::Queue;
 pub use retry::{Verdict, forever, strategy};
-pub use rng::Rng;
 pub use subject::{Backing, Door, Extras, Subject, each};
 pub use tracked::{Ledger, Tracked};
+pub use yields::maybe_yield;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use permitq::{
     Admission, BatchAdmission, LinkedQueue, MpmcQueue, MpscQueue, OwnedReservation, Producer,
-    Refused, Rejected, Reservation, Reservations, RetryStrategy, WorkQueue,
+    Refused, Rejected, Reservation, Reservations, RetryStrategy, Sender, WorkQueue,
 };
 
 use super::{Door, Subject, Verdict};
@@ -170,6 +170,10 @@ impl<'a, T> Queue<'a, T> {
 
     pub fn producer(&self) -> Producer<T> {
         on_handle!(&self.handle, queue => queue.producer())
+    }
+
+    pub fn sender(&self) -> Sender<T> {
+        on_handle!(&self.handle, queue => queue.sender())
     }
 
     pub fn try_take(&mut self) -> Option<T> {

@@ -29,7 +29,7 @@ pub fn with_mode<R>(mode: Mode, work: impl FnOnce() -> R) -> R {
 }
 
 /// A multiple of every page size in use.
-const ARENA_BYTES: usize = 1 << 16;
+const ARENA_BYTES: usize = 1 << 18;
 
 /// Twice the size, to contain an aligned arena wherever the loader puts it.
 struct Pages(UnsafeCell<[u8; 2 * ARENA_BYTES]>);

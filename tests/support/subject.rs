@@ -4,7 +4,7 @@ use permitq::{LinkedQueue, MpmcQueue, MpscQueue, Options, StatsLevel};
 
 use super::queue::{Handle, Queue};
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Backing {
     Mpsc,
     Mpmc,
@@ -15,7 +15,7 @@ pub enum Backing {
 }
 
 /// A queue with options runs other machine code than a plain one.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Extras {
     Plain,
     Stats,
@@ -24,13 +24,13 @@ pub enum Extras {
 }
 
 /// Which handle takes the admission calls.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Door {
     Queue,
     Producer,
 }
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Subject {
     pub backing: Backing,
     pub extras: Extras,

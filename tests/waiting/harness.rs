@@ -1,6 +1,6 @@
 //! Runs a test on each backing under a watchdog, and polls futures by hand.
 
-// Three suites share this file, and each uses a part.
+// Several suites share this file, and each uses a part.
 #![allow(dead_code, unused_imports)]
 
 #[path = "../support/panics.rs"]
@@ -194,13 +194,17 @@ pub struct Task<F> {
 }
 
 impl<F: Future + Unpin> Task<F> {
+    pub fn new(future: F) -> Self {
+        Self {
+            future,
+            wake_ups: Arc::default(),
+        }
+    }
+
     /// Polls `future`, which must go to sleep.
     #[track_caller]
     pub fn asleep(future: F) -> Self {
-        let mut task = Self {
-            future,
-            wake_ups: Arc::default(),
-        };
+        let mut task = Self::new(future);
         task.sleeps_again();
         task
     }

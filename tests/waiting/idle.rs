@@ -1,6 +1,9 @@
 //! What a sleeper costs, as the kernel counts it.
 
 use std::os::unix::process::ExitStatusExt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -14,27 +17,8 @@ tests! {
     every_backing:
         idle_sleepers_are_never_scheduled,
         puts_below_the_threshold_leave_a_thread_asleep,
-        puts_below_the_threshold_make_no_system_call;
-}
-
-/// Asserts that the thread sleeps through `meanwhile` and a pause, without being scheduled once.
-///
-/// It gets ten chances, since it may at first have been asleep on something else, such as the
-/// allocator's lock. One that polled or spun would fail them all.
-fn assert_undisturbed<R: Send + 'static>(sleeper: &Sleeper<R>, meanwhile: impl Fn()) {
-    let fields = [
-        "State:",
-        "voluntary_ctxt_switches:",
-        "nonvoluntary_ctxt_switches:",
-    ];
-    let read = || fields.map(|field| sleeper.status(field).unwrap());
-    let undisturbed = (0..10).any(|_| {
-        let before = read();
-        meanwhile();
-        thread::sleep(Duration::from_millis(40));
-        before[0].starts_with('S') && read() == before
-    });
-    assert!(undisturbed, "the sleeper keeps running");
+        puts_below_the_threshold_make_no_system_call,
+        hand_offs_between_tasks_make_no_system_call;
 }
 
 fn idle_sleepers_are_never_scheduled<Q: Queue>() {
@@ -42,8 +26,8 @@ fn idle_sleepers_are_never_scheduled<Q: Queue>() {
     let (to_full, to_empty) = (full.producer(), empty.producer());
     let put = Sleeper::spawn(move || to_full.put_timeout(Duration::from_secs(3600), || 1));
     let take = Sleeper::spawn(move || empty.take());
-    assert_undisturbed(&put, || assert!(full.try_push(2).is_err()));
-    assert_undisturbed(&take, || drop(to_empty.try_reserve().unwrap()));
+    put.assert_undisturbed(|| assert!(full.try_push(2).is_err()));
+    take.assert_undisturbed(|| drop(to_empty.try_reserve().unwrap()));
 
     to_empty.try_push(full.try_take().unwrap()).unwrap();
     assert_eq!((put.join(), take.join()), (Ok(()), Some(0)));
@@ -53,7 +37,7 @@ fn puts_below_the_threshold_leave_a_thread_asleep<Q: Queue>() {
     let queue = Q::empty(200);
     let producer = queue.producer();
     let wait = Sleeper::spawn(move || (queue.wait(101, Duration::MAX), queue.in_use()));
-    assert_undisturbed(&wait, || (0..10).for_each(|n| producer.put(|| n).unwrap()));
+    wait.assert_undisturbed(|| (0..10).for_each(|n| producer.put(|| n).unwrap()));
     (producer.in_use()..101).for_each(|n| producer.put(|| n).unwrap());
     assert_eq!(wait.join(), (Wake::Ready, 101));
 }
@@ -80,6 +64,42 @@ fn puts_below_the_threshold_make_no_system_call<Q: Queue>() {
     };
     assert_eq!(six_puts_with_a_threshold_of(7).code(), Some(0));
     assert_eq!(six_puts_with_a_threshold_of(6).signal(), Some(libc::SIGSYS));
+}
+
+fn hand_offs_between_tasks_make_no_system_call<Q: Queue>() {
+    /// Enough for the lines, and the linked queue's blocks, to have their memory.
+    const WARM_UP: usize = 200;
+    let status = in_child(|| {
+        let mut queue = Q::empty(1);
+        let producer = queue.producer();
+        let mut send = pin!(async {
+            for n in 0.. {
+                producer.push_async(n).await.unwrap();
+            }
+        });
+        let mut receive = pin!(async {
+            for n in 0..WARM_UP + 10_000 {
+                if n == WARM_UP {
+                    forbid_system_calls();
+                }
+                assert_eq!(queue.take_async().await, Some(n));
+            }
+            // SAFETY: `_exit` has no preconditions. Returning would free memory, which may call the kernel.
+            #[allow(unsafe_code)]
+            unsafe {
+                libc::_exit(0)
+            }
+        });
+        let woken = Arc::new(AtomicBool::new(true));
+        let flag = Arc::clone(&woken);
+        let waker = waker(move || flag.store(true, Relaxed));
+        while woken.swap(false, Relaxed) {
+            assert!(poll_with(&mut send, &waker).is_pending());
+            assert!(poll_with(&mut receive, &waker).is_pending());
+        }
+        panic!("both tasks are asleep");
+    });
+    assert!(status.success(), "the child ended with {status}");
 }
 
 /// Has the kernel end this process, with no core dump, at any system call but `exit_group`.

@@ -1,6 +1,6 @@
 //! A thread that is known to be asleep in a blocking call.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -47,15 +47,55 @@ impl<R: Send + 'static> Sleeper<R> {
         self.settle();
     }
 
-    /// A field of the thread's `/proc` status.
-    pub fn status(&self, field: &str) -> Option<String> {
-        let status = fs::read_to_string(self.proc.as_ref()?.join("status")).ok()?;
-        let value = status.lines().find_map(|line| line.strip_prefix(field))?;
-        Some(value.trim().to_owned())
+    fn status(&self, field: &str) -> Option<String> {
+        status(self.proc.as_ref()?, field)
+    }
+
+    /// See [`assert_undisturbed`].
+    #[cfg(target_os = "linux")]
+    #[track_caller]
+    pub fn assert_undisturbed(&self, meanwhile: impl Fn()) {
+        assert_undisturbed(self.proc.as_ref().unwrap(), meanwhile);
     }
 
     pub fn join(self) -> R {
         let result = self.thread.join();
         result.unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
+}
+
+/// A field of the status of the thread whose directory is `proc`.
+fn status(proc: &Path, field: &str) -> Option<String> {
+    let status = fs::read_to_string(proc.join("status")).ok()?;
+    let value = status.lines().find_map(|line| line.strip_prefix(field))?;
+    Some(value.trim().to_owned())
+}
+
+/// Asserts that a thread sleeps through `meanwhile` and a pause, without being scheduled once.
+///
+/// It gets ten chances, since it may at first have been asleep on something else, such as the
+/// allocator's lock. One that polled or spun would fail them all.
+#[cfg(target_os = "linux")]
+#[track_caller]
+pub fn assert_undisturbed(proc: &Path, meanwhile: impl Fn()) {
+    let fields = [
+        "State:",
+        "voluntary_ctxt_switches:",
+        "nonvoluntary_ctxt_switches:",
+    ];
+    let read = || fields.map(|field| status(proc, field).unwrap());
+    let undisturbed = (0..10).any(|_| {
+        // On a busy machine, a thread can be slow to reach its sleep.
+        for _ in 0..500 {
+            if read()[0].starts_with('S') {
+                break;
+            }
+            thread::sleep(Duration::from_millis(1));
+        }
+        let before = read();
+        meanwhile();
+        thread::sleep(Duration::from_millis(40));
+        before[0].starts_with('S') && read() == before
+    });
+    assert!(undisturbed, "the sleeper keeps running");
 }

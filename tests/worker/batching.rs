@@ -120,7 +120,7 @@ fn a_slow_export_does_not_add_a_second_delay() {
 }
 
 #[test]
-fn what_a_batch_leaves_behind_keeps_its_deadline() {
+fn what_a_batch_leaves_behind_is_timed_from_its_own_arrival() {
     for options in [Options::new(), weighed(100)] {
         let (builder, producer) = Backing::Mpsc.builder(8, options);
         let (_worker, mut sim) = Sim::new(builder.batch_size(2).max_delay(ms(100)));
@@ -129,8 +129,60 @@ fn what_a_batch_leaves_behind_keeps_its_deadline() {
         sim.after(ms(70));
         push(&producer, 2..=3);
         assert_eq!(sim.run(), [[1, 2]]);
-        assert_eq!(sim.after(ms(30)), [[3]]);
+        assert_eq!(sim.after(ms(99)), NOTHING);
+        assert_eq!(sim.after(ms(1)), [[3]]);
     }
+}
+
+#[test]
+fn a_steady_load_just_above_the_batch_size_makes_only_full_batches() {
+    // With the second latency the worker is never waiting when a batch fills.
+    for latency in [0, 150].map(ms) {
+        let (builder, producer) = Backing::Mpsc.builder(2048, Options::new());
+        let builder = builder.batch_size(100).max_delay(ms(1000));
+        let (_worker, mut sim) = Sim::with(builder, latency, |_| Ok(()));
+        let mut sizes = Vec::new();
+        for _ in 0..120 {
+            push(&producer, 0..101);
+            sizes.extend(
+                [sim.run(), sim.after(ms(150))]
+                    .concat()
+                    .iter()
+                    .map(Vec::len),
+            );
+        }
+        assert!(
+            sizes.len() >= 120 && sizes.iter().all(|&size| size == 100),
+            "{sizes:?}"
+        );
+    }
+}
+
+#[test]
+fn an_item_that_comes_well_after_a_full_batch_gets_a_whole_delay() {
+    let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
+    let (_worker, mut sim) = Sim::new(builder.batch_size(2).max_delay(ms(1000)));
+    let mut batches = Vec::new();
+    for item in 1..=6 {
+        push(&producer, [item]);
+        for _ in 0..11 {
+            batches.extend(sim.after(ms(50)));
+        }
+    }
+    assert_eq!(batches, [[1, 2], [3, 4], [5, 6]]);
+}
+
+#[test]
+fn what_arrived_during_an_export_keeps_its_deadline_behind_a_full_batch() {
+    let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
+    let builder = builder.batch_size(2).max_delay(ms(100));
+    let (_worker, mut sim) = Sim::with(builder, ms(40), |_| Ok(()));
+    push(&producer, 1..=2);
+    assert_eq!(sim.run(), [[1, 2]]);
+    push(&producer, 3..=5);
+    assert_eq!(sim.after(ms(40)), [[3, 4]]);
+    assert_eq!(sim.after(ms(59)), NOTHING);
+    assert_eq!(sim.after(ms(1)), [[5]]);
 }
 
 #[test]
@@ -156,8 +208,9 @@ fn the_future_yields_between_batches() {
 fn a_batch_gives_its_places_and_bytes_back_before_it_is_exported() {
     everywhere(|backing, runner| {
         let (builder, producer) = backing.builder(2, weighed(100));
-        let (_worker, gate) = runner.gated(builder);
+        // Before the worker starts, since the queue is full once the second push has its place.
         push(&producer, [10, 20]);
+        let (_worker, gate) = runner.gated(builder);
         assert_eq!(gate.arrival(), [10, 20]);
         assert_eq!((producer.in_use(), producer.bytes_in_use()), (0, 0));
     });

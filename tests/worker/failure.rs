@@ -1,13 +1,14 @@
 //! Retries, backoff, giving up, and panics.
 
 use std::collections::BTreeSet;
+use std::future::pending;
 use std::sync::mpsc::channel;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use permitq::{BatchWorker, MpscQueue, Options};
+use permitq::{BatchWorker, MpscQueue, Options, Refused};
 
 use crate::rig::*;
-use crate::sim::{NOTHING, Sim, ms};
+use crate::sim::{NOTHING, Sim, Task, ms};
 
 #[test]
 fn a_failed_batch_is_retried_ahead_of_later_items_and_then_handed_over() {
@@ -68,14 +69,22 @@ fn pauses_spread_over_the_upper_half_of_the_step() {
 #[test]
 fn the_longest_backoff_does_not_overflow_and_can_be_stopped() {
     let (builder, producer) = Backing::Mpsc.builder(1, Options::new());
-    let builder = builder.retries(1).backoff(Duration::MAX, Duration::MAX);
+    let builder = builder.retries(2).backoff(Duration::MAX, Duration::MAX);
     let (builder, failures) = with_failures(builder);
-    let (worker, gate) = Runner::Thread.gated(builder);
+    // Like many a real timer, it panics if the sum overflows.
+    let timer = |time| {
+        let _deadline = Instant::now() + time;
+        pending::<()>()
+    };
+    let (worker, task) = builder.build_async(timer, async |_| Err(503)).unwrap();
+    let mut task = Task::new(task);
     push(&producer, [1]);
-    gate.release(Err(503));
-    gate.arrival();
-    assert_eq!(timed_out(worker.shutdown(BRIEF)), [0, 0, 1, 0, 0]);
-    assert_eq!(next(&failures), (vec![1], Why::Stopped));
+    while task.is_woken() {
+        assert_eq!(task.poll(), None);
+    }
+    assert_eq!(timed_out(worker.shutdown(Duration::ZERO)), [0, 0, 1, 0, 0]);
+    assert_eq!(task.poll(), Some(()));
+    assert_eq!(so_far(&failures), [(vec![1], Why::Stopped)]);
     assert_eq!(worker.report().panics, 0);
 }
 
@@ -114,7 +123,88 @@ fn a_retry_gets_what_the_exporter_left_and_an_emptied_batch_is_not_a_success() {
     push(&producer, 4..=6);
     assert_eq!(sim.run(), [vec![4, 5, 6], vec![5, 6], vec![6]]);
     assert_eq!(so_far(&failures), [(vec![], Why::Error(503))]);
-    assert_eq!(tally(worker.report()), [3, 3, 0, 0, 0]);
+    assert_eq!(tally(worker.report()), [5, 0, 0, 0, 0]);
+    assert_eq!((worker.report().lost, abandoned(flush(&worker))), (1, 1));
+}
+
+#[test]
+fn items_that_a_failing_exporter_sent_count_as_exported() {
+    everywhere(|backing, runner| {
+        let (builder, producer) = backing.builder(10, Options::new());
+        let (builder, failures) = with_failures(builder);
+        let worker = runner.start(builder, |batch| {
+            batch.drain(..9);
+            Err(503)
+        });
+        push(&producer, 1..=10);
+        assert_eq!(abandoned(flush(&worker)), 1);
+        assert_eq!(tally(worker.report()), [9, 1, 0, 0, 0]);
+        assert_eq!(so_far(&failures), [(vec![10], Why::Error(503))]);
+    });
+}
+
+#[test]
+fn items_moved_out_by_an_export_that_never_finished_are_counted_apart() {
+    type Interrupt = fn(&Worker, Sim);
+    let stop: Interrupt = |worker, mut sim| {
+        worker.shutdown(Duration::ZERO).unwrap_err();
+        sim.run();
+    };
+    let panic: Interrupt = |_, mut sim| drop(sim.after(ms(10)));
+    let cases = [
+        (stop, Why::Stopped),
+        (|_, sim| drop(sim), Why::Stopped),
+        (panic, Why::Panicked("exporter")),
+    ];
+    for (interrupt, why) in cases {
+        let (builder, producer) = Backing::Mpsc.builder(3, Options::new());
+        let (builder, failures) = with_failures(builder);
+        let (worker, mut sim) = Sim::exporting(builder, 1, async |clock, batch| {
+            let _body = batch.split_off(1);
+            clock.sleep(ms(10)).await;
+            explode("exporter")
+        });
+        push(&producer, 1..=3);
+        sim.run();
+        interrupt(&worker, sim);
+        assert_eq!(so_far(&failures), [(vec![1], why)]);
+        assert_eq!(
+            (tally(worker.report()), worker.report().lost),
+            ([0, 1, 0, 0, 0], 2)
+        );
+    }
+}
+
+#[test]
+fn the_workers_own_code_is_refused_a_wait_for_its_full_queue() {
+    everywhere(|backing, runner| {
+        let (builder, producer) = backing.builder(1, Options::new());
+        let ((sender, results), own) = (channel(), producer.clone());
+        let log = move || {
+            let _fills_the_queue = own.try_reserve();
+            let waited = futures::FutureExt::now_or_never(own.put_async(|| 0));
+            let _ = sender.send((own.put(|| 0), waited));
+        };
+        let (on_failure, retry_if) = (log.clone(), log.clone());
+        let builder = builder
+            .retries(1)
+            .on_failure(move |_, _| on_failure())
+            .retry_if(move |_| {
+                retry_if();
+                false
+            });
+        let _worker = runner.start(builder, move |_| {
+            log();
+            Err(503)
+        });
+        push(&producer, [1]);
+        for _ in 0..3 {
+            assert_eq!(
+                next(&results),
+                (Err(Refused::Full), Some(Err(Refused::Full)))
+            );
+        }
+    });
 }
 
 #[test]

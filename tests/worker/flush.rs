@@ -255,3 +255,51 @@ async fn the_worker_and_its_callers_share_one_tokio_thread() {
     assert_eq!(tally(owner.await.unwrap()), [6, 0, 0, 0, 0]);
     task.await.unwrap();
 }
+
+#[test]
+fn it_tells_its_own_losses_from_earlier_ones() {
+    let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
+    let (worker, mut sim) = Sim::pool(builder.batch_size(2), 1);
+    for (last, expected) in [(1, (3, 2)), (0, (2, 2))] {
+        push(&producer, [1, 1]);
+        sim.run();
+        sim.after(ms(1));
+        push(&producer, [last]);
+        let mut flush = Task::waiting(worker.flush_async(pending()));
+        sim.run();
+        sim.after(ms(1));
+        assert_eq!(losses(flush.poll().unwrap()), expected);
+    }
+}
+
+#[test]
+fn flushes_that_timed_out_pass_their_losses_on() {
+    let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
+    let (worker, mut sim) = Sim::pool(builder.batch_size(1), 4);
+    let mut flushes = [10, 1, 1, 2].map(|item| {
+        push(&producer, [item]);
+        let flush = Task::waiting(worker.flush_async(pending()));
+        sim.run();
+        flush
+    });
+    sim.after(ms(2));
+    flushes[..3].fill_with(|| Task::new(pending()));
+    sim.after(ms(8));
+    assert_eq!(losses(flushes[3].poll().unwrap()), (2, 0));
+}
+
+#[test]
+fn forty_thousand_flushes_at_once_are_all_answered() {
+    let (builder, producer) = over(LinkedQueue::unbounded());
+    let (worker, mut sim) = Sim::new(builder.batch_size(8));
+    let flushes = Vec::from_iter((0..40_000).map(|item| {
+        push(&producer, [item]);
+        Task::waiting(worker.flush_async(pending()))
+    }));
+    assert_eq!(sim.run().len(), 5000);
+    assert!(
+        flushes
+            .into_iter()
+            .all(|mut flush| flush.poll() == Some(Ok(())))
+    );
+}

@@ -69,3 +69,36 @@ fn the_child_drops_the_old_worker_and_starts_afresh() {
     drop(worker);
     assert_eq!(so_far(&batches), [[1, 4]]);
 }
+
+#[test]
+fn the_child_is_refused_a_wait_for_the_workers_full_queue() {
+    for backing in Backing::ALL {
+        let (builder, producer) = backing.builder(1, Options::new());
+        let (_worker, gate) = Runner::Thread.gated(builder);
+        push(&producer, [1]);
+        gate.arrival();
+        push(&producer, [2]);
+        let status = in_child(|| {
+            assert_eq!(producer.put(|| 3), Err(Refused::Full));
+            assert_eq!(
+                Task::new(producer.put_async(|| 3)).poll(),
+                Some(Err(Refused::Full))
+            );
+        });
+        assert!(status.success(), "the child ended with {status}");
+    }
+}
+
+#[test]
+fn a_worker_started_in_the_child_is_waited_for() {
+    let (builder, producer) = Backing::Mpsc.builder(1, Options::new());
+    let mut builder = Some(builder);
+    let status = in_child(|| {
+        let (_worker, mut sim) = Sim::new(builder.take().unwrap());
+        push(&producer, [1]);
+        let mut put = Task::waiting(producer.put_async(|| 2));
+        assert_eq!(sim.run(), [[1]]);
+        assert_eq!(put.poll(), Some(Ok(())));
+    });
+    assert!(status.success(), "the child ended with {status}");
+}

@@ -3,19 +3,24 @@
 //! `rig` runs it for real, on every backing and as a thread or on two executors. `sim` polls it by
 //! hand on a made-up clock, for what must happen at an exact time or must not happen at all.
 
+mod balance;
 mod batching;
 #[cfg(unix)]
 #[path = "../waiting/child.rs"]
 mod child;
+mod collectors;
+mod exporters;
 mod failure;
 mod flush;
 #[cfg(unix)]
 mod fork;
+mod pool;
+mod retries;
 mod rig;
-#[path = "../support/rng.rs"]
-mod rng;
 mod seeded;
 mod settings;
 mod shutdown;
 mod sim;
 mod stats;
+#[path = "../support/yields.rs"]
+mod yields;

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use futures::channel::oneshot;
 use permitq::{
-    BatchWorker, ExportFailure, LinkedQueue, MpmcQueue, MpscQueue, Options, Producer, WorkQueue,
-    WorkerBuilder, WorkerError, WorkerReport,
+    AsyncExporter, BatchWorker, ExportFailure, Exporter, LinkedQueue, MpmcQueue, MpscQueue,
+    Options, Producer, WorkQueue, WorkerBuilder, WorkerError, WorkerReport,
 };
 
 /// For what must happen. Only a failing test waits this long.
@@ -68,18 +68,38 @@ impl Runner {
                 let (worker, task) = builder
                     .build_async(tokio::time::sleep, async move |batch| export(batch))
                     .unwrap();
-                let runtime = tokio::runtime::Builder::new_current_thread()
-                    .enable_time()
-                    .build()
-                    .unwrap();
-                let task = runtime.spawn(task);
-                thread::spawn(move || runtime.block_on(task));
+                run_on_tokio(task);
                 worker
             }
             Self::Futures => {
                 let (worker, task) = builder
                     .build_async(sleep_on_a_thread, async move |batch| export(batch))
                     .unwrap();
+                thread::spawn(move || futures::executor::block_on(task));
+                worker
+            }
+        }
+    }
+
+    pub fn pool<X: Exporter<u32, Error = u16> + Send + 'static>(
+        self,
+        builder: Builder,
+        size: usize,
+        mut make: impl FnMut() -> X + Send + 'static,
+    ) -> Worker {
+        match self {
+            Self::Thread => builder.spawn_pool(size, make).unwrap(),
+            Self::Tokio => {
+                let built =
+                    builder.build_async_pool(tokio::time::sleep, size, move || Yielding(make()));
+                let (worker, task) = built.unwrap();
+                run_on_tokio(task);
+                worker
+            }
+            Self::Futures => {
+                let built =
+                    builder.build_async_pool(sleep_on_a_thread, size, move || Yielding(make()));
+                let (worker, task) = built.unwrap();
                 thread::spawn(move || futures::executor::block_on(task));
                 worker
             }
@@ -102,6 +122,35 @@ impl Runner {
         });
         (worker, Gate { arrivals, verdicts })
     }
+}
+
+/// A blocking exporter as an async one, which is pending once in each call.
+pub struct Yielding<X>(pub X);
+
+impl<X: Exporter<u32>> AsyncExporter<u32> for Yielding<X> {
+    type Error = X::Error;
+
+    async fn export(&mut self, batch: &mut Vec<u32>) -> Result<(), X::Error> {
+        tokio::task::yield_now().await;
+        self.0.export(batch)
+    }
+
+    async fn flush(&mut self) -> Result<(), X::Error> {
+        tokio::task::yield_now().await;
+        self.0.flush()
+    }
+
+    async fn shutdown(&mut self) -> Result<(), X::Error> {
+        tokio::task::yield_now().await;
+        self.0.shutdown()
+    }
+}
+
+fn run_on_tokio(task: impl Future<Output = ()> + Send + 'static) {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().build().unwrap();
+    let task = runtime.spawn(task);
+    thread::spawn(move || runtime.block_on(task));
 }
 
 fn sleep_on_a_thread(time: Duration) -> oneshot::Receiver<()> {
@@ -145,6 +194,8 @@ pub enum Why {
     Error(u16),
     Panicked(&'static str),
     Stopped,
+    TimedOut,
+    Hook(u16),
 }
 
 pub fn with_failures(builder: Builder) -> (Builder, Receiver<(Vec<u32>, Why)>) {
@@ -154,6 +205,8 @@ pub fn with_failures(builder: Builder) -> (Builder, Receiver<(Vec<u32>, Why)>) {
             ExportFailure::Error(status) => Why::Error(status),
             ExportFailure::Panicked(payload) => Why::Panicked(*payload.downcast().unwrap()),
             ExportFailure::Stopped => Why::Stopped,
+            ExportFailure::TimedOut => Why::TimedOut,
+            ExportFailure::Hook(status) => Why::Hook(status),
             other => panic!("{other:?}"),
         };
         let _ = sender.send((batch, why));
@@ -219,6 +272,14 @@ pub fn timed_out<R: std::fmt::Debug>(result: Result<R, WorkerError>) -> [usize; 
 pub fn abandoned<R: std::fmt::Debug>(result: Result<R, WorkerError>) -> u64 {
     match result {
         Err(WorkerError::Abandoned { items, .. }) => items,
+        other => panic!("expected items given up, not {other:?}"),
+    }
+}
+
+/// How many items were given up, and how many of those before the call.
+pub fn losses<R: std::fmt::Debug>(result: Result<R, WorkerError>) -> (u64, u64) {
+    match result {
+        Err(WorkerError::Abandoned { items, earlier, .. }) => (items, earlier),
         other => panic!("expected items given up, not {other:?}"),
     }
 }

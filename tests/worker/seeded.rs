@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use fastrand::Rng;
 use permitq::{Options, Producer, WorkerError};
 
 use crate::rig::*;
-use crate::rng::Rng;
+use crate::yields::maybe_yield;
 
 const PRODUCERS: u32 = 3;
 const ITEMS_EACH: u32 = 30;
@@ -41,17 +42,17 @@ fn nothing_is_lost_repeated_or_reordered_and_every_flush_keeps_its_word() {
 }
 
 fn scenario(backing: Backing, runner: Runner, seed: u64) {
-    let mut dice = Rng::new((seed, PRODUCERS));
+    let mut dice = Rng::with_seed(seed);
     let record = Arc::new(Mutex::new(Record::default()));
-    let worker = start(backing, runner, seed, &record);
-    let cut_short = dice.below(3) == 0;
+    let worker = start(backing, runner, dice.fork(), &record);
+    let cut_short = dice.usize(..3) == 0;
     let admitted = thread::scope(|scope| {
         let producers = Vec::from_iter((0..PRODUCERS).map(|id| {
-            let (worker, record) = (&worker, &record);
-            scope.spawn(move || produce(worker, record, id, Rng::new((seed, id))))
+            let (worker, record, dice) = (&worker, &record, dice.fork());
+            scope.spawn(move || produce(worker, record, id, dice))
         }));
         if cut_short {
-            (0..dice.below(100)).for_each(|_| dice.maybe_yield(YIELD_ODDS));
+            (0..dice.usize(..100)).for_each(|_| maybe_yield(&mut dice, YIELD_ODDS));
             assert_got_through(shutdown(&worker).map(drop));
         }
         Vec::from_iter(producers.into_iter().map(|thread| thread.join().unwrap()))
@@ -71,14 +72,13 @@ fn scenario(backing: Backing, runner: Runner, seed: u64) {
     );
 }
 
-fn start(backing: Backing, runner: Runner, seed: u64, record: &Arc<Mutex<Record>>) -> Worker {
-    let mut dice = Rng::new((seed, PRODUCERS + 1));
-    let (by_bytes, batch_size) = (dice.below(2) == 0, 1 + dice.below(6));
+fn start(backing: Backing, runner: Runner, mut dice: Rng, record: &Arc<Mutex<Record>>) -> Worker {
+    let (by_bytes, batch_size) = (dice.bool(), dice.usize(1..=6));
     let options = match by_bytes {
         true => Options::new().byte_budget(40, size),
         false => Options::new(),
     };
-    let (mut builder, _) = backing.builder(1 + dice.below(8), options);
+    let (mut builder, _) = backing.builder(dice.usize(1..=8), options);
     if by_bytes {
         builder = builder.batch_bytes(BATCH_BYTES);
     }
@@ -86,8 +86,8 @@ fn start(backing: Backing, runner: Runner, seed: u64, record: &Arc<Mutex<Record>
     let (failed, sent) = (Arc::clone(record), Arc::clone(record));
     let builder = builder
         .batch_size(batch_size)
-        .max_delay(delays[dice.below(3)])
-        .retries(dice.below(2) as u32)
+        .max_delay(delays[dice.usize(..3)])
+        .retries(dice.u32(..2))
         .backoff(Duration::ZERO, Duration::ZERO)
         .on_failure(move |batch, _| failed.lock().unwrap().settled.extend(batch));
     // A failed assertion in here shows as a counted panic.
@@ -95,8 +95,8 @@ fn start(backing: Backing, runner: Runner, seed: u64, record: &Arc<Mutex<Record>
         assert!((1..=batch_size).contains(&batch.len()));
         let bytes: usize = batch.iter().map(size).sum();
         assert!(!by_bytes || batch.len() == 1 || bytes <= BATCH_BYTES);
-        dice.maybe_yield(YIELD_ODDS);
-        if dice.below(5) == 0 {
+        maybe_yield(&mut dice, YIELD_ODDS);
+        if dice.usize(..5) == 0 {
             return Err(503);
         }
         let mut record = sent.lock().unwrap();
@@ -110,11 +110,11 @@ fn start(backing: Backing, runner: Runner, seed: u64, record: &Arc<Mutex<Record>
 fn produce(worker: &Worker, record: &Mutex<Record>, id: u32, mut dice: Rng) -> Vec<u32> {
     let (producer, mut admitted) = (worker.producer(), Vec::new());
     for item in id * ITEMS_EACH..(id + 1) * ITEMS_EACH {
-        dice.maybe_yield(YIELD_ODDS);
+        maybe_yield(&mut dice, YIELD_ODDS);
         if admit(&producer, item, &mut dice) {
             admitted.push(item);
         }
-        match dice.below(12) {
+        match dice.usize(..12) {
             0 => drop(worker.flush(Duration::ZERO).ok()),
             1 | 2 => {
                 assert_got_through(flush(worker));
@@ -128,12 +128,12 @@ fn produce(worker: &Worker, record: &Mutex<Record>, id: u32, mut dice: Rng) -> V
 }
 
 fn admit(producer: &Producer<u32>, item: u32, dice: &mut Rng) -> bool {
-    match dice.below(4) {
+    match dice.usize(..4) {
         0 => producer.try_push(item).is_ok(),
         1 => producer.try_push_batch([item]).admitted == 1,
         _ => promptly(|| producer.reserve_timeout(PATIENCE)).is_ok_and(|place| {
-            dice.maybe_yield(YIELD_ODDS);
-            let fill = dice.below(8) > 0;
+            maybe_yield(dice, YIELD_ODDS);
+            let fill = dice.usize(..8) > 0;
             if fill {
                 place.fill(item);
             }

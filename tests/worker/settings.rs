@@ -15,17 +15,22 @@ use crate::sim::{Sim, ms};
 assert_impl_all!(BatchWorker<std::cell::Cell<u8>>: Send, Sync, UnwindSafe, RefUnwindSafe);
 assert_not_impl_any!(BatchWorker<std::rc::Rc<u8>>: Send, Sync);
 assert_impl_all!(WorkerBuilder<u8, u8>: Send);
+assert_impl_all!(WorkerBuilder<std::marker::PhantomPinned, u8>: Unpin);
 assert_impl_all!(WorkerError: Error, Send, Sync);
 assert_impl_all!(WorkerBuildError: Error, Send, Sync);
 
 #[test]
 fn a_bad_setting_is_named() {
     type Setting = fn(Builder) -> Builder;
-    let cases: [(Setting, &str); 4] = [
+    let cases: [(Setting, &str); 5] = [
         (|b| b.batch_size(0), "batch_size must be at least 1"),
         (|b| b.batch_bytes(0), "batch_bytes must be at least 1"),
         (|b| b.batch_bytes(1), "needs a queue with a byte budget"),
         (|b| b.backoff(ms(2), ms(1)), "the first backoff"),
+        (
+            |b| b.collect_every(ms(0), || [1], Some),
+            "a period above zero",
+        ),
     ];
     let builder = || Backing::Mpsc.builder(1, Options::new()).0;
     for (setting, cause) in cases {
@@ -38,6 +43,19 @@ fn a_bad_setting_is_named() {
     }
     let spawned = builder().thread_name("a\0b").spawn(|_| Ok(()));
     assert!(matches!(spawned, Err(WorkerBuildError::NulInThreadName)));
+    let spawned = builder().export_timeout(ms(1)).spawn(|_| Ok(()));
+    assert!(matches!(
+        spawned,
+        Err(WorkerBuildError::ExportTimeoutOnThread)
+    ));
+    for size in [0, 1025, usize::MAX] {
+        let spawned = builder().spawn_pool(size, || |_: &mut Vec<u32>| Ok(()));
+        let built = builder()
+            .build_async_pool(tokio::time::sleep, size, || async |_: &mut Vec<u32>| Ok(()));
+        for error in [spawned.err(), built.err()] {
+            assert!(matches!(error, Some(WorkerBuildError::PoolSize)));
+        }
+    }
 }
 
 #[test]
@@ -107,5 +125,19 @@ fn a_failure_can_be_logged() {
             "the export panicked",
             "the worker was stopped before the export"
         ]
+    );
+}
+
+#[test]
+fn an_error_need_not_be_send() {
+    fn sendable(_: impl Send) {}
+    fn builder() -> WorkerBuilder<u8, Box<dyn Error>> {
+        BatchWorker::builder(LinkedQueue::unbounded())
+    }
+    sendable(builder().spawn(|_| Err("down".into())).unwrap());
+    sendable(
+        builder()
+            .build_async(tokio::time::sleep, async |_| Err("down".into()))
+            .unwrap(),
     );
 }

@@ -2,10 +2,11 @@
 
 use std::future::{Pending, pending};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{RecvTimeoutError, TryRecvError, channel};
+use std::sync::mpsc::{RecvTimeoutError, Sender, TryRecvError, channel};
+use std::thread;
 use std::time::Duration;
 
-use permitq::{Options, Refused, WorkerError};
+use permitq::{Options, Producer, Refused, WorkerError};
 
 use crate::rig::*;
 use crate::sim::{NOTHING, Sim, Task, ms};
@@ -243,4 +244,179 @@ fn an_exporter_that_panics_as_it_is_dropped_is_no_clean_end() {
     });
     assert_eq!(shutdown(&worker), Err(WorkerError::Stopped));
     assert_eq!(worker.report().panics, 1);
+}
+
+#[test]
+fn a_callback_that_panics_as_it_is_dropped_is_no_clean_end() {
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            explode("destructor");
+        }
+    }
+    let (bomb, (builder, _)) = (Bomb, Backing::Mpsc.builder(8, Options::new()));
+    let builder = builder.on_failure(move |_, _| {
+        let _owned = &bomb;
+    });
+    let worker = Runner::Thread.start(builder, |_| Ok(()));
+    assert_eq!(shutdown(&worker), Err(WorkerError::Stopped));
+    assert_eq!(worker.report().panics, 1);
+}
+
+#[test]
+fn a_shutdown_from_a_guard_is_clean_during_an_unrelated_panic() {
+    struct Guard<F: FnMut()>(F);
+    impl<F: FnMut()> Drop for Guard<F> {
+        fn drop(&mut self) {
+            self.0();
+        }
+    }
+    let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
+    let (worker, mut sim) = Sim::new(builder);
+    push(&producer, [1]);
+    let mut result = None;
+    let unwound = catch_unwind(AssertUnwindSafe(|| {
+        let _guard = Guard(|| {
+            let mut shutdown = Task::new(worker.shutdown_async(pending()));
+            shutdown.poll();
+            sim.run();
+            result = shutdown.poll();
+        });
+        explode("unrelated");
+    }));
+    assert!(unwound.is_err());
+    let report = result.unwrap().unwrap();
+    assert_eq!((report.exported, report.panics), (1, 0));
+}
+
+/// `on_failure` takes far longer than the drop's timeout, as a spool on a slow disk does.
+fn slowly_spooling(builder: Builder) -> (Builder, std::sync::mpsc::Receiver<Vec<u32>>) {
+    let (spool, spooled) = channel();
+    let builder = builder
+        .batch_size(2)
+        .drop_timeout(BRIEF)
+        .on_failure(move |batch, _| {
+            thread::sleep(BRIEF * 3);
+            let _ = spool.send(batch);
+        });
+    (builder, spooled)
+}
+
+#[test]
+fn a_drop_in_an_outage_returns_after_everything_is_spooled() {
+    for backing in Backing::ALL {
+        let (builder, producer) = backing.builder(8, Options::new());
+        let (builder, spooled) = slowly_spooling(builder);
+        let (asked, paused) = channel();
+        let builder = builder
+            .retries(1)
+            .retry_after(move |_| asked.send(()).ok().map(|()| PATIENCE * 2));
+        let worker = Runner::Thread.start(builder, |_| Err(503));
+        push(&producer, 1..=7);
+        next(&paused);
+        promptly(|| drop(worker));
+        assert_eq!(so_far(&spooled).concat(), [1, 2, 3, 4, 5, 6, 7]);
+    }
+}
+
+#[test]
+fn a_drop_spools_all_but_the_stuck_export() {
+    for shut_down_first in [false, true] {
+        let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
+        let (builder, spooled) = slowly_spooling(builder);
+        let (worker, gate) = Runner::Thread.gated(builder);
+        push(&producer, 1..=7);
+        gate.arrival();
+        if shut_down_first {
+            timed_out(worker.shutdown(BRIEF));
+        }
+        promptly(|| drop(worker));
+        assert_eq!(so_far(&spooled).concat(), [3, 4, 5, 6, 7]);
+    }
+}
+
+#[test]
+fn a_drop_does_not_wait_for_ever_for_a_stuck_callback() {
+    let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
+    let (spool, spooled) = std::sync::mpsc::sync_channel(0);
+    let builder = builder.batch_size(1).drop_timeout(BRIEF);
+    let (worker, gate) =
+        Runner::Thread.gated(builder.on_failure(move |batch, _| spool.send(batch).unwrap()));
+    push(&producer, 1..=2);
+    gate.arrival();
+    promptly(|| drop(worker));
+    assert_eq!(next(&spooled), [2]);
+}
+
+#[test]
+fn a_draining_worker_outlives_a_time_out_and_a_drop() {
+    everywhere(|backing, runner| {
+        let (builder, producer) = backing.builder(8, Options::new());
+        let builder = builder
+            .batch_size(1)
+            .drop_timeout(Duration::ZERO)
+            .drain_after_timeout();
+        let (builder, failures) = with_failures(builder);
+        let (worker, gate) = runner.gated(builder);
+        push(&producer, 1..=3);
+        assert_eq!(gate.arrival(), [1]);
+        assert_eq!(timed_out(worker.shutdown(BRIEF)), [0, 0, 1, 2, 0]);
+        drop(worker);
+        for item in 2..=3 {
+            gate.release(Ok(()));
+            assert_eq!(gate.arrival(), [item]);
+        }
+        drop(gate);
+        assert_eq!(
+            failures.recv_timeout(PATIENCE),
+            Err(RecvTimeoutError::Disconnected)
+        );
+    });
+}
+
+#[test]
+fn an_exporter_that_puts_as_its_future_is_dropped_is_refused() {
+    struct Farewell(Producer<u32>, Sender<Result<(), Refused>>);
+    impl Drop for Farewell {
+        fn drop(&mut self) {
+            self.1.send(self.0.put_timeout(BRIEF, || 9)).unwrap();
+        }
+    }
+    for polled in [false, true] {
+        let (builder, producer) = Backing::Mpsc.builder(1, Options::new());
+        let (sender, results) = channel();
+        let farewell = Farewell(producer.clone(), sender);
+        let (_worker, mut sim) = Sim::with(builder, ms(1), move |_| {
+            let _owned = &farewell;
+            Ok(())
+        });
+        push(&producer, [1]);
+        if polled {
+            assert_eq!(sim.run(), [[1]]);
+            push(&producer, [2]);
+        }
+        drop(sim);
+        assert_eq!(so_far(&results), [Err(Refused::Closed)]);
+    }
+}
+
+#[test]
+fn a_drop_waits_for_a_batch_that_failed_after_the_time_out() {
+    let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
+    let ((begin, begun), (spool, spooled)) = (channel(), channel());
+    let builder = builder.batch_size(1).on_failure(move |batch, _| {
+        begin.send(()).unwrap();
+        thread::sleep(BRIEF * 25);
+        spool.send(batch).unwrap();
+    });
+    let (worker, gate) = Runner::Thread.gated(builder);
+    push(&producer, [1]);
+    gate.arrival();
+    timed_out(worker.shutdown(BRIEF));
+    // There is nothing to hand over, so that is soon done.
+    thread::sleep(BRIEF * 10);
+    gate.release(Err(503));
+    next(&begun);
+    promptly(|| drop(worker));
+    assert_eq!(so_far(&spooled), [[1]]);
 }

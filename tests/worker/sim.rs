@@ -80,7 +80,7 @@ impl Clock {
         })
     }
 
-    fn advance(&self, time: Duration) {
+    pub fn advance(&self, time: Duration) {
         self.now.set(self.now.get() + time);
         self.alarms.borrow_mut().retain(|(deadline, waker)| {
             let due = *deadline <= self.now.get();
@@ -92,6 +92,7 @@ impl Clock {
     }
 }
 
+#[derive(Default)]
 pub struct Sim {
     /// `None` once the worker has ended.
     pub task: Option<Task<'static, ()>>,
@@ -112,26 +113,53 @@ impl Sim {
         latency: Duration,
         mut verdict: impl FnMut(&mut Vec<u32>) -> Result<(), u16> + 'static,
     ) -> (Worker, Self) {
-        let mut sim = Self {
-            task: None,
-            clock: Clock::default(),
-            sleeps: Rc::default(),
-            attempts: Rc::default(),
-        };
-        let (clock, sleeps) = (sim.clock.clone(), Rc::clone(&sim.sleeps));
-        let sleep = move |time| {
-            sleeps.borrow_mut().push(time);
-            clock.sleep(time)
-        };
+        let mut sim = Self::default();
         let (clock, attempts) = (sim.clock.clone(), Rc::clone(&sim.attempts));
         let export = async move |batch: &mut Vec<u32>| {
             attempts.borrow_mut().push(batch.clone());
             clock.sleep(latency).await;
             verdict(batch)
         };
-        let (worker, task) = builder.build_async(sleep, export).unwrap();
+        let (worker, task) = builder.build_async(sim.timer(), export).unwrap();
         sim.task = Some(Task::new(task));
         (worker, sim)
+    }
+
+    /// A pool of `size`, whose exports take as many milliseconds as their first item says. Those that
+    /// begin with an odd item fail.
+    pub fn pool(builder: Builder, size: usize) -> (Worker, Self) {
+        Self::exporting(builder, size, async |clock, batch| {
+            clock.sleep(ms(batch[0].into())).await;
+            if batch[0] % 2 == 0 { Ok(()) } else { Err(503) }
+        })
+    }
+
+    /// A pool of `size`, each of which exports with `export`.
+    pub fn exporting(
+        builder: Builder,
+        size: usize,
+        export: impl AsyncFn(&Clock, &mut Vec<u32>) -> Result<(), u16> + Copy + 'static,
+    ) -> (Worker, Self) {
+        let mut sim = Self::default();
+        let (clock, attempts) = (sim.clock.clone(), Rc::clone(&sim.attempts));
+        let make = move || {
+            let (clock, attempts) = (clock.clone(), Rc::clone(&attempts));
+            async move |batch: &mut Vec<u32>| {
+                attempts.borrow_mut().push(batch.clone());
+                export(&clock, batch).await
+            }
+        };
+        let (worker, task) = builder.build_async_pool(sim.timer(), size, make).unwrap();
+        sim.task = Some(Task::new(task));
+        (worker, sim)
+    }
+
+    fn timer(&self) -> impl FnMut(Duration) -> Pin<Box<dyn Future<Output = ()>>> + use<> {
+        let (clock, sleeps) = (self.clock.clone(), Rc::clone(&self.sleeps));
+        move |time| {
+            sleeps.borrow_mut().push(time);
+            Box::pin(clock.sleep(time))
+        }
     }
 
     pub fn is_woken(&self) -> bool {

@@ -3,14 +3,13 @@
 use std::future::poll_fn;
 use std::task::{Context, Poll, Waker};
 
-use permitq_loom::Refused::{self, Full};
+use permitq_loom::Refused::Full;
 use permitq_loom::Wake;
 
 use crate::fixture::{Fixture, push};
 use crate::item::item;
 use crate::queue::{Backing, Queue};
 use crate::support::explore;
-use crate::task::Task;
 
 models!(all:
     the_last_bytes_go_to_one_producer,
@@ -23,15 +22,6 @@ models!(all:
     reserving_the_last_bytes_wakes_a_watcher,
     an_item_wakes_a_watcher_once_a_producer_is_short_of_bytes,
 );
-
-fn sized_put_task(queue: &Fixture, size: u8) -> Task<Result<(), Refused>> {
-    let producer = queue.producer.clone();
-    Task::new(async move {
-        let place = producer.reserve_sized_async(size.into()).await?;
-        place.fill(item(size));
-        Ok(())
-    })
-}
 
 fn the_last_bytes_go_to_one_producer(backing: Backing) {
     let outcomes = [(Ok(()), Err(Full), vec![6]), (Err(Full), Ok(()), vec![7])];
@@ -61,7 +51,7 @@ fn an_overdraft_against_a_push(backing: Backing) {
 fn a_take_wakes_a_producer_short_of_bytes(backing: Backing) {
     explore(2, &[false, true], move |order| {
         let queue = Fixture::with_budget(backing, 2, 10, &[6]);
-        let put = sized_put_task(&queue, 7);
+        let put = queue.sized_put_task(7);
         let (done, _) = order.race(put.running(), queue.consuming(Queue::try_take));
         assert_eq!(put.output(), Ok(()));
         queue.assert_rest(&[7]);
@@ -74,7 +64,7 @@ fn a_smaller_item_wakes_a_producer_short_of_bytes(backing: Backing) {
     explore(2, &[false, true], move |order| {
         let queue = Fixture::with_budget(backing, 2, 10, &[]);
         let fill = fill_later(&queue, 9, 1);
-        let put = sized_put_task(&queue, 7);
+        let put = queue.sized_put_task(7);
         let (done, _) = order.race(put.running(), fill);
         assert_eq!(put.output(), Ok(()));
         assert_eq!(queue.rest().len(), 2);
@@ -85,7 +75,7 @@ fn a_smaller_item_wakes_a_producer_short_of_bytes(backing: Backing) {
 fn a_producer_short_of_bytes_wakes_a_watcher(backing: Backing) {
     explore(2, &[false, true], move |order| {
         let queue = Fixture::with_budget(backing, 3, 10, &[6]);
-        let (wait, put) = (queue.wait_task(3), sized_put_task(&queue, 7));
+        let (wait, put) = (queue.wait_task(3), queue.sized_put_task(7));
         let (done, _) = order.race(wait.running(), put.running());
         assert_eq!(wait.output(), Wake::Ready);
         assert_eq!(queue.handle().try_take(), Some(6));
@@ -109,7 +99,7 @@ fn a_refusal_for_bytes_wakes_a_watcher(backing: Backing) {
 fn too_few_bytes_back_leaves_the_queue_full(backing: Backing) {
     explore(2, &[Wake::Ready], move |order| {
         let queue = Fixture::with_budget(backing, 4, 10, &[2, 6]);
-        let put = sized_put_task(&queue, 7);
+        let put = queue.sized_put_task(7);
         order.race(put.running(), queue.consuming(Queue::try_take));
         assert!(!put.running()());
         queue.wait_task(3).output()
@@ -149,7 +139,7 @@ fn an_item_wakes_a_watcher_once_a_producer_is_short_of_bytes(backing: Backing) {
     explore(2, &[Wake::Ready], move |order| {
         let queue = Fixture::with_budget(backing, 3, 10, &[]);
         let fill = fill_later(&queue, 6, 6);
-        let (wait, put) = (queue.wait_task(3).asleep(), sized_put_task(&queue, 7));
+        let (wait, put) = (queue.wait_task(3).asleep(), queue.sized_put_task(7));
         order.race(fill, put.running());
         let wake = wait.output();
         assert_eq!(queue.handle().try_take(), Some(6));

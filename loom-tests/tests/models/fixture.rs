@@ -58,6 +58,12 @@ impl Fixture {
         self.queue.borrow_mut()
     }
 
+    /// Takes the oldest item, which must be `number`.
+    #[track_caller]
+    pub fn assert_take(&self, number: u8) {
+        assert_eq!(self.handle().try_take(), Some(number));
+    }
+
     /// The queue's own handle, for a task that keeps it.
     pub fn lend(&self) -> Rc<RefCell<Queue>> {
         Rc::clone(&self.queue)

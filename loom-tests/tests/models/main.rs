@@ -4,10 +4,14 @@
 //! model on a data race in a slot, a deadlock or an endless spin. `LinkedQueue` runs on a stand-in
 //! for `SegQueue`, so nothing inside crossbeam's list is checked.
 
-/// Makes a test of each model for each backing: `all` three, or the two with `many` consumers.
+/// Makes a test of each model for each backing: `all` three, the two `rings`, or the two with `many`
+/// consumers.
 macro_rules! models {
     (all: $($model:ident),+ $(,)?) => {
         $(models!(@ $model: mpsc Mpsc, mpmc Mpmc, linked Linked);)+
+    };
+    (rings: $($model:ident),+ $(,)?) => {
+        $(models!(@ $model: mpsc Mpsc, mpmc Mpmc);)+
     };
     (many: $($model:ident),+ $(,)?) => {
         $(models!(@ $model: mpmc Mpmc, linked Linked);)+
@@ -32,11 +36,18 @@ mod support;
 mod task;
 
 mod admission;
+mod bell;
 mod blocking;
 mod budget;
 mod closing;
 mod eviction;
 mod futures;
 mod laps;
+mod runs;
+mod senders;
+mod stalls;
+mod tally;
+mod turns;
 mod waitlist;
 mod worker;
+mod worker_flush;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use permitq_loom::{
-    LinkedQueue, MaxRetries, MpmcQueue, MpscQueue, Options, Outcome, Producer, Refused, TakeFuture,
-    TakeStream, WaitFuture, Wake, WorkQueue,
+    LinkedQueue, MaxRetries, MpmcQueue, MpscQueue, Options, Outcome, Producer, Refused, Sender,
+    TakeFuture, TakeStream, WaitFuture, Wake, WorkQueue,
 };
 
 use crate::item::{Item, item};
@@ -54,6 +54,10 @@ impl Queue {
         any!(self, queue => queue.producer())
     }
 
+    pub fn sender(&self) -> Sender<Item> {
+        any!(self, queue => queue.sender())
+    }
+
     pub fn try_take(&mut self) -> Option<u8> {
         any!(self, queue => queue.try_take()).map(Item::number)
     }
@@ -79,6 +83,13 @@ impl Queue {
         let note = |item: Item| numbers.push(item.number());
         any!(self, queue => queue.process_batch(limit, note));
         numbers
+    }
+
+    /// Like `drain_up_to`, but through `drain_into`, which can take a run of items at once.
+    pub fn drain_run(&mut self, limit: usize) -> Vec<u8> {
+        let mut items = Vec::new();
+        any!(self, queue => queue.drain_into(&mut items, limit));
+        items.into_iter().map(Item::number).collect()
     }
 
     /// Fails the oldest item once, and says what became of it.

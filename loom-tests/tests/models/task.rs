@@ -46,6 +46,12 @@ impl<R> Task<R> {
         self
     }
 
+    /// Has the task polled again for no reason, as `select!` does.
+    pub fn nudged(self) -> Self {
+        Waker::from(Arc::clone(&self.woken)).wake();
+        self
+    }
+
     /// A role that polls until the task is done or asleep, and returns whether it is done.
     pub fn running(&self) -> impl FnOnce() -> bool + use<R> {
         let (state, woken) = (Rc::clone(&self.state), Arc::clone(&self.woken));
@@ -94,6 +100,38 @@ impl Fixture {
     pub fn put_task(&self, number: u8) -> Task<Result<(), Refused>> {
         let producer = self.producer.clone();
         Task::new(async move { producer.put_async(|| item(number)).await })
+    }
+
+    /// Reserves `size` bytes, and fills them with the item of that size.
+    pub fn sized_put_task(&self, size: u8) -> Task<Result<(), Refused>> {
+        let producer = self.producer.clone();
+        Task::new(async move {
+            let place = producer.reserve_sized_async(size.into()).await?;
+            place.fill(item(size));
+            Ok(())
+        })
+    }
+
+    /// Reserves a place for each of `numbers`, all at once, and fills them.
+    pub fn put_many_task(&self, numbers: &'static [u8]) -> Task<Result<(), Refused>> {
+        let producer = self.producer.clone();
+        Task::new(async move {
+            let places = producer.reserve_many_async(numbers.len()).await?;
+            places
+                .zip(numbers)
+                .for_each(|(place, &n)| place.fill(item(n)));
+            Ok(())
+        })
+    }
+
+    /// Waits for one item, and then for another.
+    pub fn take_two_task(&self) -> Task<[Option<u8>; 2]> {
+        let queue = self.lend();
+        Task::new(async move {
+            let mut queue = queue.borrow_mut();
+            let first = queue.take_async().await.map(Item::number);
+            [first, queue.take_async().await.map(Item::number)]
+        })
     }
 
     pub fn take_task(&self) -> Task<Option<u8>> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use loom::sync::{Condvar, Mutex};
 use permitq_loom::Refused::Closed;
-use permitq_loom::{BatchWorker, Options, WorkerError};
+use permitq_loom::{BatchWorker, Options, WorkerBuilder, WorkerError};
 
 use crate::fixture::{push, put};
 use crate::item::{Item, all_dropped};
@@ -130,12 +130,17 @@ impl Owner {
     }
 }
 
-fn start(backing: Backing, capacity: usize) -> (Rc<Owner>, impl Future<Output = ()>) {
+/// A builder with no delay.
+pub fn builder(backing: Backing, capacity: usize) -> WorkerBuilder<Item, ()> {
     let builder = match Queue::new(backing, capacity, Options::new()) {
         Queue::Mpsc(queue) => BatchWorker::builder(queue),
         Queue::Mpmc(queue) => BatchWorker::builder(queue),
         Queue::Linked(queue) => BatchWorker::builder(queue),
     };
+    builder.max_delay(Duration::MAX)
+}
+
+fn start(backing: Backing, capacity: usize) -> (Rc<Owner>, impl Future<Output = ()>) {
     let exported = Rc::new(Mutex::new(Vec::new()));
     let record = Rc::clone(&exported);
     let export = async move |batch: &mut Vec<Item>| {
@@ -143,8 +148,7 @@ fn start(backing: Backing, capacity: usize) -> (Rc<Owner>, impl Future<Output = 
         record.lock().unwrap().extend(numbers);
         Ok::<_, ()>(())
     };
-    let (worker, task) = builder
-        .max_delay(Duration::MAX)
+    let (worker, task) = builder(backing, capacity)
         .build_async(|_| pending::<()>(), export)
         .unwrap();
     (Rc::new(Owner { worker, exported }), task)
@@ -163,7 +167,7 @@ impl Wake for Bell {
     }
 }
 
-fn block_on<R>(task: impl Future<Output = R>) -> R {
+pub fn block_on<R>(task: impl Future<Output = R>) -> R {
     let bell = Arc::new(Bell::default());
     let (waker, mut task) = (Waker::from(Arc::clone(&bell)), pin!(task));
     loop {

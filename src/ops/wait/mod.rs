@@ -1,0 +1,41 @@
+//! The calls that wait, for threads and tasks alike.
+//!
+//! Each wait is one `poll` function that tries, and sleeps if that fails. A future calls it with its
+//! task's waker. A blocking call first tries it a few times with no waker, and then with one that
+//! unparks the thread. `raw::wake` decides who is woken.
+
+mod closed;
+mod coop;
+mod futile;
+mod put;
+mod reserve;
+mod room;
+#[cfg(feature = "stream")]
+mod stream;
+mod take;
+mod watch;
+
+pub use closed::ClosedFuture;
+pub(crate) use futile::as_consumer;
+pub use put::{PushFuture, PutFuture};
+pub(crate) use put::{push_timeout, put_timeout};
+pub use reserve::{ReserveFuture, ReserveManyFuture, ReserveOwnedFuture};
+#[cfg(feature = "stream")]
+pub use stream::TakeStream;
+pub(crate) use take::take_timeout;
+pub use take::{Iter, TakeFuture};
+pub(crate) use watch::Watcher;
+pub use watch::{WaitFuture, Wake};
+
+/// Gives each future a `Debug` form that asks nothing of its parameters.
+macro_rules! opaque_debug {
+    ($($name:ident<$($lifetime:lifetime,)? $($parameter:ident),+>),+) => {$(
+        impl<$($parameter),+> core::fmt::Debug for $name<$($lifetime,)? $($parameter),+> {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )+};
+}
+
+use opaque_debug;

@@ -1,0 +1,119 @@
+//! Waiting for places, and for bytes of a budget.
+
+use std::task::{Poll, Waker};
+
+use super::futile::is_futile;
+use crate::error::Refused;
+use crate::meter::{Either, Meter, either, out_of_line};
+use crate::ops::admit::{self, Grant};
+use crate::raw::{AnyPlaces, Engine, Need, Places, Shared};
+use crate::sleep::Ticket;
+
+/// One call's wait for room. Its owner must [`cancel`](Self::cancel) it when giving up.
+pub(super) struct RoomWaiter {
+    need: Need,
+    ticket: Option<Ticket>,
+}
+
+impl RoomWaiter {
+    /// Without a budget, the estimate is ignored.
+    #[inline]
+    pub(super) fn new<T>(shared: &Shared<T>, places: usize, estimate: Option<usize>) -> Self {
+        let bytes = estimate.filter(|_| shared.budget().is_some());
+        Self {
+            need: Need { places, bytes },
+            ticket: None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_in_line(&self) -> bool {
+        self.ticket.is_some()
+    }
+
+    /// Whether it should come for its grant, and not take other room.
+    #[inline]
+    pub(super) fn has_grant<T>(&self, shared: &Shared<T>) -> bool {
+        self.ticket
+            .is_some_and(|ticket| either!(shared.engine(), engine => engine.has_grant_for(ticket)))
+    }
+
+    /// The bytes that come charged with the places.
+    #[inline]
+    pub(super) fn charge(&self) -> usize {
+        self.need.bytes.unwrap_or(0)
+    }
+
+    /// With no waker, it only tries. A refusal is counted.
+    #[inline(always)]
+    pub(super) fn poll<'a, T>(
+        &mut self,
+        shared: &'a Shared<T>,
+        waker: Option<&Waker>,
+    ) -> Poll<Result<AnyPlaces<'a, T>, Refused>> {
+        match shared.engine() {
+            Either::Plain(engine) => self.poll_in(shared, engine, waker).map_ok(Either::Plain),
+            Either::Metered(engine) => {
+                out_of_line(|| self.poll_in(shared, engine, waker)).map_ok(Either::Metered)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn poll_in<'a, T, M: Meter<T>>(
+        &mut self,
+        shared: &Shared<T>,
+        engine: &'a Engine<T, M>,
+        waker: Option<&Waker>,
+    ) -> Poll<Result<Places<'a, T, M>, Refused>> {
+        if !self.has_grant(shared) {
+            let claimed = if self.need.places == 1 && engine.counter().peek().is_plainly_full() {
+                Err(Refused::Full)
+            } else {
+                admit::claim(engine, self.need.places, self.need.bytes)
+            };
+            match claimed {
+                Err(Refused::Full) if !is_futile(shared) => {}
+                result => {
+                    self.leave(engine);
+                    return Poll::Ready(result.map_err(|reason| admit::refuse(engine, reason)));
+                }
+            }
+        }
+        let Some(granted) =
+            waker.and_then(|waker| engine.await_room(&mut self.ticket, self.need, waker))
+        else {
+            return Poll::Pending;
+        };
+        if shared.is_closed() {
+            self.give_back(granted);
+            return Poll::Ready(Err(admit::refuse(engine, Refused::Closed)));
+        }
+        Poll::Ready(Ok(granted))
+    }
+
+    /// Leaves the line. Whatever this waiter was woken for or granted passes to the next.
+    #[inline]
+    pub(super) fn cancel<T>(&mut self, shared: &Shared<T>) {
+        if self.is_in_line() {
+            either!(shared.engine(), engine => self.leave(engine));
+        }
+    }
+
+    fn leave<T, M: Meter<T>>(&mut self, engine: &Engine<T, M>) {
+        if let Some(granted) = self
+            .ticket
+            .take()
+            .and_then(|ticket| engine.leave_producers(ticket))
+        {
+            self.give_back(granted);
+        }
+    }
+
+    fn give_back<T, M: Meter<T>>(&self, granted: Places<'_, T, M>) {
+        drop(Grant::inherit(
+            granted,
+            M::recharged(M::Tag::default(), self.charge()),
+        ));
+    }
+}

@@ -1,0 +1,107 @@
+//! Taking places from the counter.
+
+use super::counter::{Step, Word};
+use super::engine::Engine;
+use super::places::Places;
+use crate::error::Refused;
+use crate::meter::Meter;
+use crate::sync::{StandBack, pause};
+
+/// A credit of fewer places than this shows a producer hard on a consumer's heels.
+const MEAGRE_CREDIT: usize = 128;
+/// How long that producer then stands back, in pause instructions.
+const LET_PLACES_GATHER: u32 = 96;
+
+impl<T, M: Meter<T>> Engine<T, M> {
+    /// Takes as many places as are free, from `least` to `most`.
+    #[inline(always)]
+    pub(crate) fn claim(&self, least: usize, most: usize) -> Result<Places<'_, T, M>, Refused> {
+        let count = match self.spend_quickly(most, Step::NONE) {
+            Ok(_) => most,
+            // A plain queue's caller has made this test already.
+            Err(seen) if M::ACTIVE && least > 0 && self.counter.is_exhausted(seen) => {
+                return Err(Refused::Full);
+            }
+            Err(seen) => self.claim_carefully(seen, least, most)?,
+        };
+        // SAFETY: the counter has just granted them.
+        Ok(unsafe { Places::new(self, count) })
+    }
+
+    #[inline(never)]
+    fn claim_carefully(&self, seen: Word, least: usize, most: usize) -> Result<usize, Refused> {
+        let (count, word) = self.spend_carefully(seen, least, most, Step::NONE)?;
+        // Taking the last place makes the queue full, which a watcher is waiting to hear.
+        self.notify_spent(word);
+        Ok(count)
+    }
+
+    /// Takes one place and begins its store, both at once. Returns the new word.
+    #[inline(always)]
+    pub(super) fn claim_and_advance(&self, step: Step) -> Result<Word, Refused> {
+        self.spend_quickly(1, step)
+            .or_else(|seen| self.advance_carefully(seen, step))
+    }
+
+    #[inline(never)]
+    fn advance_carefully(&self, seen: Word, step: Step) -> Result<Word, Refused> {
+        self.spend_carefully(seen, 1, 1, step).map(|(_, word)| word)
+    }
+
+    /// The common case: places to spare, and no rival.
+    /// Returns the new word, or else the one that it saw.
+    #[inline(always)]
+    fn spend_quickly(&self, count: usize, step: Step) -> Result<Word, Word> {
+        let seen = self.counter.peek();
+        let offered = if M::ACTIVE {
+            self.counter.amply_offers(seen, count)
+        } else {
+            seen.plainly_offers(count)
+        };
+        if !offered {
+            return Err(seen);
+        }
+        self.counter.spend(seen, count, step).ok_or(seen)
+    }
+
+    /// Every other case. Returns how many places it took, and the new word.
+    #[inline(always)]
+    fn spend_carefully(
+        &self,
+        mut seen: Word,
+        least: usize,
+        most: usize,
+        step: Step,
+    ) -> Result<(usize, Word), Refused> {
+        let mut stand_back = StandBack::new();
+        loop {
+            let mut word = self.counter.load();
+            if word.shows_rival_since(seen) {
+                // Another producer won the swap. Let it keep the cache line for a run of items. There
+                // is no such pause for a returning place, since it would only starve the consumer.
+                stand_back.pause();
+                word = self.counter.load();
+            }
+            if word.is_deferring() && self.counter.on_offer(word) <= most {
+                // The count is about to run out, but the tally may hold more.
+                word = self.credit_for_claim();
+            }
+            // Either the count is exact or it is ample, so a refusal is true.
+            let count = self.counter.available(word, least)?.min(most);
+            match self.counter.spend(word, count, step) {
+                Some(new) => return Ok((count, new)),
+                None => seen = word,
+            }
+        }
+    }
+
+    /// Credits the deferred places. Returns a word whose count is exact or ample.
+    #[cold]
+    fn credit_for_claim(&self) -> Word {
+        let word = self.credit();
+        if self.counter.free(word) < MEAGRE_CREDIT.min(self.counter.capacity() / 4) {
+            pause(LET_PLACES_GATHER);
+        }
+        word
+    }
+}

@@ -1,0 +1,203 @@
+//! Who owns a queue: its consumers, and reservations that outlive a borrow.
+
+use core::{fmt, mem};
+
+use super::counter::Counter;
+use super::{Engine, Kind, Places, Taker};
+use crate::error::CapacityError;
+use crate::meter::{Budget, Either, Metered, Unmetered, dispatch, either, map_either};
+use crate::sync::Ordering::{AcqRel, Relaxed};
+#[cfg(feature = "std")]
+use crate::sync::fork::Tie;
+use crate::sync::{Arc, AtomicUsize};
+
+pub(crate) type AnyPlaces<'a, T> = Either<Places<'a, T, Unmetered>, Places<'a, T, Metered<T>>>;
+type AnyTaker<'a, T> = Either<Taker<'a, T, Unmetered>, Taker<'a, T, Metered<T>>>;
+
+/// What all the consumers, producers and reservations of one queue point to.
+#[allow(missing_debug_implementations)] // Public only for the sealed trait's signatures.
+pub struct Shared<T> {
+    engine: Either<Engine<T, Unmetered>, Engine<T, Metered<T>>>,
+    /// Whether the capacity is one that the caller chose.
+    bounded: bool,
+    /// Live `Consumer`s. The last to go closes and clears the queue.
+    consumers: AtomicUsize,
+    /// Live `Sender`s. The last to go closes it.
+    senders: AtomicUsize,
+    /// The process whose thread or task is the consumer. A child forked from it has no consumer.
+    #[cfg(feature = "std")]
+    consumers_process: Tie,
+}
+
+impl<T> Shared<T> {
+    #[inline(always)]
+    pub(crate) fn engine(&self) -> Either<&Engine<T, Unmetered>, &Engine<T, Metered<T>>> {
+        map_either!(&self.engine, engine => engine)
+    }
+
+    /// Both arms are the same address, so this compiles to no branch.
+    #[inline(always)]
+    pub(crate) fn counter(&self) -> &Counter {
+        either!(&self.engine, engine => engine.counter())
+    }
+
+    pub(crate) fn close(&self) {
+        either!(&self.engine, engine => engine.close(false));
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        let counter = self.counter();
+        counter.is_closed(counter.load())
+    }
+
+    pub(crate) fn in_use(&self) -> usize {
+        self.counter()
+            .in_use(either!(&self.engine, engine => engine.exact_word()))
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        either!(&self.engine, engine => engine.is_finished())
+    }
+
+    /// Counts one more `Sender`.
+    pub(crate) fn add_sender(&self) {
+        self.senders.fetch_add(1, Relaxed);
+    }
+
+    /// Counts one `Sender` fewer, and closes the queue if it was the last.
+    pub(crate) fn remove_sender(&self) {
+        // AcqRel pairs with itself: whatever the other senders did comes before the close.
+        if self.senders.fetch_sub(1, AcqRel) == 1 {
+            self.close();
+        }
+    }
+
+    pub(crate) fn meter(&self) -> Option<&Metered<T>> {
+        match &self.engine {
+            Either::Plain(_) => None,
+            Either::Metered(engine) => Some(&engine.meter),
+        }
+    }
+
+    pub(crate) fn budget(&self) -> Option<&Budget<T>> {
+        self.meter()?.budget.as_ref()
+    }
+
+    pub(crate) fn capacity(&self) -> Option<usize> {
+        self.bounded.then(|| self.counter().capacity())
+    }
+
+    /// Says that the consumer will not outlive a fork, so that a child's puts do not wait for it.
+    #[cfg(feature = "std")]
+    pub(crate) fn tie_to_process(&self) {
+        self.consumers_process.fasten_here();
+    }
+
+    /// Whether this is a forked child, and the consumer stayed behind in the parent.
+    #[cfg(feature = "std")]
+    pub(crate) fn has_lost_its_consumer(&self) -> bool {
+        self.consumers_process.is_inherited()
+    }
+
+    /// The `Debug` form of every handle.
+    pub(crate) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(name)
+            .field("capacity", &self.capacity())
+            .field("in_use", &self.in_use())
+            .field("closed", &self.is_closed())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A consuming handle. Dropping the last one closes and clears the queue.
+#[allow(missing_debug_implementations)] // Public only for the sealed trait's signatures.
+pub struct Consumer<T> {
+    shared: Arc<Shared<T>>,
+}
+
+impl<T> Consumer<T> {
+    /// A `capacity` of `None` is unbounded.
+    pub(crate) fn new(
+        kind: Kind,
+        capacity: Option<usize>,
+        meter: Option<Metered<T>>,
+    ) -> Result<Self, CapacityError> {
+        let places = capacity.unwrap_or(kind.max_capacity());
+        let engine = match meter {
+            None => Either::Plain(Engine::new(kind, places, Unmetered)?),
+            Some(meter) => Either::Metered(Engine::new(kind, places, meter)?),
+        };
+        let consumers = AtomicUsize::new(1);
+        let shared = Arc::new(Shared {
+            engine,
+            bounded: capacity.is_some(),
+            consumers,
+            senders: AtomicUsize::new(0),
+            #[cfg(feature = "std")]
+            consumers_process: Tie::default(),
+        });
+        Ok(Self { shared })
+    }
+
+    #[inline(always)]
+    pub(crate) fn shared(&self) -> &Arc<Shared<T>> {
+        &self.shared
+    }
+
+    #[inline(always)]
+    pub(crate) fn taker(&mut self) -> AnyTaker<'_, T> {
+        // SAFETY: a single-consumer queue has one `Consumer`, and the taker borrows it mutably.
+        map_either!(self.shared.engine(), engine => unsafe { Taker::new(engine) })
+    }
+
+    /// Another handle. Panics if the backing has a single consumer.
+    pub(crate) fn duplicate(&self) -> Self {
+        let multi_consumer =
+            either!(self.shared.engine(), engine => Taker::shared(engine).is_some());
+        assert!(multi_consumer, "a single-consumer queue has one handle");
+        let shared = Arc::clone(&self.shared);
+        shared.consumers.fetch_add(1, Relaxed);
+        Self { shared }
+    }
+}
+
+impl<T> Drop for Consumer<T> {
+    fn drop(&mut self) {
+        // The count only elects who clears: a sweep is safe beside other consumers.
+        if self.shared.consumers.fetch_sub(1, Relaxed) == 1 {
+            dispatch!(self.taker(), mut taker => taker.close_and_clear());
+        }
+    }
+}
+
+/// Places that keep their queue alive instead of borrowing it.
+pub(crate) struct OwnedPlaces<T> {
+    shared: Arc<Shared<T>>,
+    count: usize,
+}
+
+impl<T> OwnedPlaces<T> {
+    /// Panics if `places` belong to another queue.
+    pub(crate) fn new(shared: &Arc<Shared<T>>, places: AnyPlaces<'_, T>) -> Self {
+        either!(places, places => {
+            assert!(core::ptr::eq(places.engine().counter(), shared.counter()));
+            let count = places.len();
+            mem::forget(places);
+            Self { shared: Arc::clone(shared), count }
+        })
+    }
+
+    /// Moves the places out, leaving none.
+    pub(crate) fn take(&mut self) -> AnyPlaces<'_, T> {
+        let count = mem::take(&mut self.count);
+        // SAFETY: `new` took these places over from this queue, and `self` has just let them go.
+        map_either!(self.shared.engine(), engine => unsafe { Places::new(engine, count) })
+    }
+}
+
+impl<T> Drop for OwnedPlaces<T> {
+    fn drop(&mut self) {
+        drop(self.take());
+    }
+}

@@ -1,0 +1,16 @@
+//! Sleeping and waking, for threads and tasks alike. Nothing here knows of a queue.
+
+mod block;
+mod crowd;
+mod line;
+mod lock;
+mod nesting;
+mod parker;
+mod waker;
+
+pub(crate) use block::{block, moments};
+pub(crate) use crowd::Crowd;
+pub(crate) use line::{Line, Spot, Ticket};
+pub(crate) use lock::{Due, Inheritable, News, WakeLock};
+pub(crate) use parker::Parker;
+pub(crate) use waker::{drop_contained, wake_contained};

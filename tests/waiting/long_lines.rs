@@ -1,0 +1,155 @@
+//! The work of serving or cancelling a line grows with its length, and no faster.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+use futures::executor::LocalPool;
+use futures::task::LocalSpawnExt;
+
+use crate::harness::{Queue, Task, poll_with, waker};
+
+tests! {
+    every_backing:
+        each_waiting_put_is_polled_a_few_times,
+        cancelling_in_any_order_wakes_nobody_and_keeps_the_order,
+        wakers_that_drop_their_tasks_take_a_bounded_stack,
+        a_sleeper_that_fits_is_found_after_a_search_that_failed;
+}
+
+fn each_waiting_put_is_polled_a_few_times<Q: Queue>() {
+    const WAITERS: usize = 1000;
+    let queues: [fn() -> Q; 5] = [
+        || Q::empty(16),
+        || Q::budgeted(1, usize::MAX),
+        || Q::budgeted(16, usize::MAX),
+        || Q::budgeted(2000, 10),
+        || Q::budgeted(2000, 160),
+    ];
+    for (case, new) in queues.into_iter().enumerate() {
+        for (weighed, limit) in [(false, 1), (false, 16), (true, 1), (true, 16)] {
+            let (mut queue, mut pool, polls) = (new(), LocalPool::new(), Rc::new(Cell::new(0)));
+            while queue.try_push(10).is_ok() {}
+            let mut left = queue.in_use() + WAITERS;
+            for _ in 0..WAITERS {
+                let (producer, polls) = (queue.producer(), Rc::clone(&polls));
+                let counted = async move {
+                    let mut put = pin!(async {
+                        match weighed {
+                            true => producer.push_async(10).await.unwrap(),
+                            false => producer.put_async(|| 10).await.unwrap(),
+                        }
+                    });
+                    poll_fn(|cx| {
+                        polls.set(polls.get() + 1);
+                        put.as_mut().poll(cx)
+                    })
+                    .await;
+                };
+                pool.spawner().spawn_local(counted).unwrap();
+            }
+            while left > 0 {
+                pool.run_until_stalled();
+                let taken = queue.process_batch(limit, drop);
+                assert!(taken > 0, "{left} puts sleep beside an empty queue");
+                left -= taken;
+            }
+            let polls = polls.get();
+            assert!(
+                polls <= 3 * WAITERS,
+                "{polls} polls: queue {case}, weighed {weighed}, {limit} at a time"
+            );
+        }
+    }
+}
+
+fn cancelling_in_any_order_wakes_nobody_and_keeps_the_order<Q: Queue>() {
+    let mut queue = Q::full(1);
+    let producer = queue.producer();
+    let mut line = Vec::from_iter((1..=5000).map(|n| (n, Task::asleep(producer.push_async(n)))));
+    Rng::with_seed(1).shuffle(&mut line);
+    for (_, cancelled) in line.drain(50..) {
+        assert_eq!(cancelled.wake_ups(), 0);
+    }
+    line.sort_by_key(|&(n, _)| n);
+    let mut stored = 0;
+    for (n, waiter) in line {
+        assert_eq!((waiter.wake_ups(), queue.try_take()), (0, Some(stored)));
+        assert_eq!(waiter.woken(), Ok(()));
+        stored = n;
+    }
+}
+
+/// An executor that has gone drops each task that is woken, and that wakes the next in line.
+fn wakers_that_drop_their_tasks_take_a_bounded_stack<Q: Queue>() {
+    type Orphan = Pin<Box<dyn Future<Output = ()> + Send>>;
+    let push: fn(&Q) -> Orphan = |queue| {
+        let producer = queue.producer();
+        Box::pin(async move { producer.push_async(1).await.unwrap() })
+    };
+    let closed: fn(&Q) -> Orphan = |queue| {
+        let producer = queue.producer();
+        Box::pin(async move { producer.closed_async().await })
+    };
+    let take: fn(&mut Q) = |queue| assert_eq!(queue.try_take(), Some(0));
+    let close: fn(&mut Q) = |queue| queue.close();
+    for (wait, event) in [(push, take), (push, close), (closed, close)] {
+        let (mut queue, alive) = (Q::full(1), Arc::new(()));
+        for _ in 0..20_000 {
+            let task = Arc::new((Mutex::new(wait(&queue)), Arc::clone(&alive)));
+            let owned = Arc::clone(&task);
+            let owner = waker(move || _ = Arc::strong_count(&owned));
+            assert!(poll_with(&mut *task.0.lock().unwrap(), &owner).is_pending());
+        }
+        event(&mut queue);
+        assert_eq!(Arc::strong_count(&alive), 1, "some were never woken");
+    }
+}
+
+/// One sleeper lacks places and another bytes, so the line remembers that this room fits nobody.
+fn a_sleeper_that_fits_is_found_after_a_search_that_failed<Q: Queue>() {
+    let mut queue = Q::budgeted(3, 100);
+    let producer = queue.producer();
+    assert_eq!(producer.try_push_batch([5, 5, 80]).admitted, 3);
+    let many = Task::asleep(producer.reserve_many_async(3));
+    let large = Task::asleep(producer.push_async(50));
+    assert_eq!(queue.try_take(), Some(5));
+    producer.try_push(5).unwrap();
+
+    let small = Task::asleep(producer.push_async(5));
+    assert_eq!(queue.try_take(), Some(5));
+    assert_eq!([many.wake_ups(), large.wake_ups()], [0, 0]);
+    assert_eq!(small.woken(), Ok(()));
+}
+
+/// A line that closed each gap would write to hundreds of pages for one cancellation.
+#[cfg(target_os = "linux")]
+#[test]
+fn cancelling_one_of_200_000_writes_to_a_few_pages() {
+    use std::task::Waker;
+
+    use permitq::{MpscQueue, WorkQueue};
+
+    use crate::child::{in_child, pages_written};
+    use crate::harness::never_built;
+
+    let status = in_child(|| {
+        let queue = MpscQueue::full(1);
+        let mut line = Vec::from_iter((0..200_000).map(|_| queue.put_async(never_built)));
+        for put in &mut line {
+            assert!(poll_with(put, Waker::noop()).is_pending());
+        }
+        let mut gapless = vec![1_u64; line.len()];
+        assert!(pages_written(|| _ = gapless.remove(0)) > 20);
+
+        Rng::with_seed(1).shuffle(&mut line);
+        while !line.is_empty() {
+            assert!(pages_written(|| drop(line.pop())) <= 20);
+            line.truncate(line.len().saturating_sub(40_000));
+        }
+    });
+    assert!(status.success(), "the child ended with {status}");
+}
