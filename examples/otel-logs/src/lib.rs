@@ -1,39 +1,26 @@
 #![doc = include_str!("../README.md")]
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+mod config;
+mod exporter;
 
-use opentelemetry::{Context, InstrumentationScope};
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use opentelemetry::InstrumentationScope;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
-use opentelemetry_sdk::logs::{LogBatch, LogExporter, LogProcessor, SdkLogRecord};
-use permitq::{BatchWorker, Counts, MpscQueue, Options, Producer, StatsLevel, WorkerError};
+use opentelemetry_sdk::logs::{LogExporter, LogProcessor, SdkLogRecord};
+use permitq::{
+    BatchWorker, Counts, ExportFailure, MpmcQueue, MpscQueue, Options, Producer, StatsLevel,
+    WorkQueue, WorkerError,
+};
+
+pub use config::Config;
+use exporter::{Entry, Quiet};
 
 /// `force_flush` takes no timeout. This is the stock processor's.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
-
-type Entry = (SdkLogRecord, InstrumentationScope);
-
-/// The settings of the stock processor, with its names and defaults.
-#[derive(Clone, Copy, Debug)]
-pub struct Config {
-    /// Records beyond this many are refused.
-    pub max_queue_size: usize,
-    /// The most records in one export.
-    pub max_export_batch_size: usize,
-    /// The longest that a record waits for its batch to fill.
-    pub scheduled_delay: Duration,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            max_queue_size: 2048,
-            max_export_batch_size: 512,
-            scheduled_delay: Duration::from_secs(1),
-        }
-    }
-}
 
 /// Why a processor could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -51,27 +38,36 @@ pub enum BuildError {
 pub struct PermitLogProcessor<E> {
     producer: Producer<Entry>,
     worker: BatchWorker<Entry>,
-    /// `None` once shut down.
-    exporter: Arc<Mutex<Option<E>>>,
+    /// Holds the latest failure, until a flush or the shutdown returns it.
+    failure: MpmcQueue<ExportFailure<OTelSdkError>>,
+    shut_down: AtomicBool,
+    /// Chosen in `new`, where the exporter is known to be `'static`.
+    set_resource: fn(&BatchWorker<Entry>, Resource),
+    exporter: PhantomData<fn() -> E>,
 }
 
 impl<E: LogExporter + 'static> PermitLogProcessor<E> {
     /// Starts the export thread.
     pub fn new(exporter: E, config: Config) -> Result<Self, BuildError> {
         let counted = Options::new().stats(StatsLevel::counts());
-        let exporter = Arc::new(Mutex::new(Some(exporter)));
-        let shared = Arc::clone(&exporter);
+        let failure = MpmcQueue::new(1);
+        let latest = failure.clone();
         let worker = BatchWorker::builder(MpscQueue::with_options(config.max_queue_size, counted)?)
             .batch_size(config.max_export_batch_size)
             .max_delay(config.scheduled_delay)
             // In OpenTelemetry, retrying is the exporter's job.
             .retries(0)
+            .on_failure(move |_, why| drop(latest.try_push_evicting(why, drop)))
+            .drain_after_timeout()
             .thread_name("otel-logs")
-            .spawn(move |batch| export(lock(&shared).as_ref(), batch))?;
+            .spawn_exporter(Quiet(exporter))?;
         Ok(Self {
             producer: worker.producer(),
             worker,
-            exporter,
+            failure,
+            shut_down: AtomicBool::new(false),
+            set_resource: Quiet::<E>::set_resource,
+            exporter: PhantomData,
         })
     }
 
@@ -89,49 +85,40 @@ impl<E: LogExporter> LogProcessor for PermitLogProcessor<E> {
     }
 
     fn force_flush(&self) -> OTelSdkResult {
+        if self.shut_down.load(Relaxed) {
+            return Err(OTelSdkError::AlreadyShutdown);
+        }
         let flushed = self.worker.flush(FLUSH_TIMEOUT);
-        flushed.map_err(|error| translate(error, FLUSH_TIMEOUT))
+        flushed.or_else(|error| self.translate(error, FLUSH_TIMEOUT))
     }
 
     fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
-        let start = Instant::now();
-        let drained = match self.worker.shutdown(timeout) {
-            drained @ (Ok(_) | Err(WorkerError::Abandoned { .. })) => drained,
-            // An export may still be running, and holding the exporter.
-            Err(error) => return Err(translate(error, timeout)),
-        };
-        let exporter = lock(&self.exporter).take();
-        let closed = exporter
-            .ok_or(OTelSdkError::AlreadyShutdown)?
-            .shutdown_with_timeout(timeout.saturating_sub(start.elapsed()));
-        drained.map_err(|error| translate(error, timeout))?;
-        closed
+        if self.shut_down.swap(true, Relaxed) {
+            return Err(OTelSdkError::AlreadyShutdown);
+        }
+        let drained = self.worker.shutdown(timeout).map(drop);
+        drained.or_else(|error| self.translate(error, timeout))
     }
 
     fn set_resource(&mut self, resource: &Resource) {
-        if let Some(exporter) = lock(&self.exporter).as_mut() {
-            exporter.set_resource(resource);
-        }
+        (self.set_resource)(&self.worker, resource.clone());
     }
 }
 
-fn export(exporter: Option<&impl LogExporter>, batch: &[Entry]) -> OTelSdkResult {
-    // Otherwise an exporter's own logs would feed the queue for ever.
-    let _quiet = Context::enter_telemetry_suppressed_scope();
-    let exporter = exporter.ok_or(OTelSdkError::AlreadyShutdown)?;
-    let borrowed = Vec::from_iter(batch.iter().map(|(record, scope)| (record, scope)));
-    futures_executor::block_on(exporter.export(LogBatch::new(&borrowed)))
-}
-
-fn translate(error: WorkerError, timeout: Duration) -> OTelSdkError {
-    match error {
-        WorkerError::TimedOut { .. } => OTelSdkError::Timeout(timeout),
-        WorkerError::Stopped => OTelSdkError::AlreadyShutdown,
-        other => OTelSdkError::InternalFailure(other.to_string()),
+impl<E> PermitLogProcessor<E> {
+    fn translate(&self, error: WorkerError, timeout: Duration) -> OTelSdkResult {
+        let cause = match error {
+            // A call answers for its own records, not for an outage that came before it.
+            WorkerError::Abandoned { items, earlier, .. } if items == earlier => return Ok(()),
+            WorkerError::TimedOut { .. } => return Err(OTelSdkError::Timeout(timeout)),
+            WorkerError::Abandoned { .. } | WorkerError::HookFailed => {
+                self.failure.clone().try_take()
+            }
+            _ => None,
+        };
+        Err(match cause {
+            Some(ExportFailure::Error(cause) | ExportFailure::Hook(cause)) => cause,
+            _ => OTelSdkError::InternalFailure(error.to_string()),
+        })
     }
-}
-
-/// The worker outlives an exporter's panic, so the lock must too.
-fn lock<E>(exporter: &Mutex<E>) -> MutexGuard<'_, E> {
-    exporter.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -202,7 +202,8 @@ fn a_failure_or_a_panic_is_reported_and_later_records_still_leave() {
     emit_to(&processor, 1);
     processor.force_flush().unwrap();
     emit_to(&processor, FAIL);
-    assert!(gave_up(processor.shutdown()));
+    let error = processor.shutdown().unwrap_err();
+    assert!(error.to_string().contains("no collector"), "{error}");
     let again = processor.shutdown();
     assert!(matches!(again, Err(OTelSdkError::AlreadyShutdown)));
 

@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, RwLock};
+use std::time::Duration;
 
 use opentelemetry::InstrumentationScope;
 use opentelemetry::logs::{LogRecord, Logger, LoggerProvider, Severity};
@@ -14,6 +15,13 @@ use opentelemetry_sdk::logs::{
 };
 use otel_logs::{Config, PermitLogProcessor};
 use permitq::Counts;
+
+/// The defaults, spelled out so that no `OTEL_BLRP_*` variable can change the contest.
+pub const CONFIG: Config = Config {
+    max_queue_size: 2048,
+    max_export_batch_size: 512,
+    scheduled_delay: Duration::from_secs(1),
+};
 
 #[derive(Clone, Copy)]
 pub enum Contender {
@@ -34,13 +42,12 @@ impl Contender {
     }
 
     pub fn start(self) -> Pipeline {
-        let (sink, config) = (Sink::default(), Config::default());
+        let (sink, config) = (Sink::default(), CONFIG);
         let mut counts: Option<Box<dyn Fn() -> Counts>> = None;
         let builder = SdkLoggerProvider::builder();
         let provider = match self {
             Self::Nothing => builder.with_log_processor(Nothing),
             Self::Stock => {
-                // Spelled out, so that no `OTEL_BLRP_*` variable can make the contest unequal.
                 let config = BatchConfigBuilder::default()
                     .with_max_queue_size(config.max_queue_size)
                     .with_max_export_batch_size(config.max_export_batch_size)

@@ -3,10 +3,8 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use otel_logs::Config;
-
 use crate::allocations;
-use crate::contender::{Contender, Pipeline};
+use crate::contender::{CONFIG, Contender, Pipeline};
 
 /// Two batches, so the export thread works during a burst, and half the queue, so none is dropped.
 const BURST: u64 = 1024;
@@ -73,8 +71,7 @@ impl Load {
 
 /// Gives the stuck exporter one batch, then fills the queue. Returns how many records that took.
 fn fill(pipeline: &Pipeline) -> u64 {
-    let config = Config::default();
-    let (batch, queue) = (config.max_export_batch_size, config.max_queue_size);
+    let (batch, queue) = (CONFIG.max_export_batch_size, CONFIG.max_queue_size);
     pipeline.emit(batch as u64);
     // Too short a pause would show in the table, as records exported from a full queue.
     thread::sleep(Duration::from_millis(20));
