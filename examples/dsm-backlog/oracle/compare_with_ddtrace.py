@@ -104,8 +104,6 @@ class Handler(BaseHTTPRequestHandler):
 
 def from_ddtrace(events: list[Event]) -> dict[str, Any]:
     receiver = Receiver()
-    for name in [name for name in os.environ if name.startswith(("DD_", "_DD_", "OTEL_"))]:
-        del os.environ[name]
     # Set before the import, so that ddtrace talks to the receiver and to nothing else.
     os.environ.update(
         DD_SERVICE=SERVICE,
@@ -173,6 +171,8 @@ def leaves(request: dict[str, Any]) -> list[str]:
 
 def main() -> None:
     binary, replay = sys.argv[1:]
+    for name in [name for name in os.environ if name.startswith(("DD_", "_DD_", "OTEL_"))]:
+        del os.environ[name]
     events = make_events()
     ours, theirs = leaves(from_dsm_backlog(events, binary, replay)), leaves(from_ddtrace(events))
     if ours != theirs:

@@ -1,6 +1,6 @@
 //! Every way to lose data, named and counted.
 
-use std::{fmt, io};
+use std::{array, fmt, io};
 
 macro_rules! drop_reasons {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
@@ -80,6 +80,16 @@ impl DropCounts {
 
     pub(crate) fn add(&mut self, reason: DropReason, count: u64) {
         self.0[reason as usize] = self.get(reason).saturating_add(count);
+    }
+
+    pub(crate) fn since(&self, earlier: &Self) -> Self {
+        Self(array::from_fn(|index| self.0[index] - earlier.0[index]))
+    }
+
+    /// As it displays, without the zeros.
+    pub(crate) fn above_zero(&self) -> String {
+        let counts = self.iter().filter(|&(_, count)| count > 0);
+        Vec::from_iter(counts.map(|(reason, count)| format!("{}={count}", reason.name()))).join(" ")
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {

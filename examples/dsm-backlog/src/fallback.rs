@@ -5,11 +5,13 @@ use std::os::unix::net::UnixDatagram;
 use std::time::{Duration, Instant};
 
 use crate::frame::Frame;
+use crate::service::Service;
 use crate::{Name, name};
 
 #[derive(Debug)]
 pub(crate) struct Fallback {
     name: Name,
+    pub(crate) service: Service,
     timeout: Duration,
     socket: Option<UnixDatagram>,
     /// The last send found the socket full. Until one succeeds, none waits: a stopped sidecar
@@ -22,6 +24,7 @@ impl Fallback {
     pub(crate) fn new(name: Name, timeout: Duration) -> Self {
         Self {
             name,
+            service: Service::default(),
             timeout,
             socket: None,
             stalled: false,
@@ -30,7 +33,7 @@ impl Fallback {
     }
 
     pub(crate) fn send(&mut self, frame: Frame<'_>) -> io::Result<()> {
-        frame.write(&mut self.datagram);
+        frame.write(&self.service, &mut self.datagram);
         if let Some(socket) = self.socket.take() {
             let sent = self.send_on(socket);
             // A broken socket belonged to an earlier sidecar. There may be a new one.

@@ -6,11 +6,15 @@
 //! offset:      time (u64) | offset (i64) | key
 //! checkpoint:  time (u64) | number of bins (u8) | bins (u16 each) | key
 //! drops:       reason (u8) | count (u64)
+//! service:     label | kind (u8) | body of an offset or a checkpoint
 //! ```
+//!
+//! A worker that names no service never sends the last kind.
 
 use crate::DropReason;
 use crate::backlog::BacklogKey;
 use crate::checkpoint::{Bin, CheckpointKey};
+use crate::service::{MAX_LABEL_BYTES, Service};
 use crate::table::key::hash;
 use crate::tags::MAX_VALUE_BYTES;
 
@@ -18,8 +22,9 @@ const VERSION: u8 = 1;
 const OFFSET: u8 = 1;
 const CHECKPOINT: u8 = 2;
 const DROPS: u8 = 3;
+const SERVICE: u8 = 4;
 /// Room for the longest key and what surrounds it.
-pub(crate) const MAX_LEN: usize = MAX_VALUE_BYTES + 128;
+pub(crate) const MAX_LEN: usize = MAX_VALUE_BYTES + MAX_LABEL_BYTES + 128;
 
 /// Why a datagram was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,24 +67,29 @@ pub(crate) enum Frame<'a> {
 }
 
 impl Frame<'_> {
-    pub(crate) fn write(self, out: &mut Vec<u8>) {
+    pub(crate) fn write(self, service: &Service, out: &mut Vec<u8>) {
         out.clear();
+        out.push(VERSION);
+        if !service.is_unnamed() && !matches!(self, Self::Drops { .. }) {
+            out.push(SERVICE);
+            out.extend(service.label());
+        }
         match self {
             Self::Offset { time, offset, key } => {
-                out.extend([VERSION, OFFSET]);
+                out.push(OFFSET);
                 out.extend(time.to_le_bytes());
                 out.extend(offset.to_le_bytes());
                 out.extend(key);
             }
             Self::Checkpoint { time, bins, key } => {
-                out.extend([VERSION, CHECKPOINT]);
+                out.push(CHECKPOINT);
                 out.extend(time.to_le_bytes());
                 out.push(bins.len() as u8);
                 out.extend(bins.iter().flat_map(|bin| bin.bits().to_le_bytes()));
                 out.extend(key);
             }
             Self::Drops { reason, count } => {
-                out.extend([VERSION, DROPS, reason as u8]);
+                out.extend([DROPS, reason as u8]);
                 out.extend(count.to_le_bytes());
             }
         }
@@ -104,6 +114,8 @@ pub(crate) enum Message {
         reason: DropReason,
         count: u64,
     },
+    /// An offset or a checkpoint from a worker that names its service.
+    ForService(Service, Box<Message>),
 }
 
 impl Message {
@@ -144,6 +156,12 @@ impl Message {
             DROPS => Self::Drops {
                 reason: *DropReason::ALL.get(usize::from(u8::from_le_bytes(take(body)?)))?,
                 count: u64::from_le_bytes((*body).try_into().ok()?),
+            },
+            SERVICE => match (Service::take_label(body)?, take(body)?) {
+                (service, [kind @ (OFFSET | CHECKPOINT)]) => {
+                    Self::ForService(service, Box::new(Self::read_body(kind, body)?))
+                }
+                _ => return None,
             },
             _ => return None,
         })

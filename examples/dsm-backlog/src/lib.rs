@@ -11,6 +11,7 @@ mod frame;
 mod name;
 mod recorder;
 mod segment;
+mod service;
 mod sidecar;
 mod table;
 mod tags;
@@ -30,6 +31,7 @@ pub use frame::FrameError;
 pub use name::{Name, NameError};
 pub use recorder::{Recorder, Route};
 pub use segment::{LAYOUT_VERSION, SegmentError, TableSizes};
+pub use service::ServiceError;
 #[doc(hidden)]
 pub use sidecar::ManualDrain;
 pub use sidecar::{AgentError, Config, Problem, Sidecar, StartError, Stats};

@@ -6,8 +6,13 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::{fmt, io};
 
+use crate::service::Service;
+use crate::table::key::hash;
+
 /// Keeps the socket's path within `sockaddr_un`.
 const MAX_LEN: usize = 64;
+/// Starts a service's suffix. No sidecar's name has it.
+const SUFFIX_MARK: char = '+';
 
 /// A sidecar's name: 1 to 64 ASCII letters, digits, `.`, `_` or `-`. Each user has their own names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +49,26 @@ impl Name {
     /// The fallback socket's path.
     pub fn socket(&self) -> PathBuf {
         directory().join(format!("{self}.sock"))
+    }
+
+    /// The name of a service's segment: this one, and a suffix unless the service is unnamed.
+    pub(crate) fn for_service(&self, service: &Service) -> Self {
+        let mut name = self.0.split(SUFFIX_MARK).take(1).collect();
+        if !service.is_unnamed() {
+            let hash = hash(&Vec::from_iter(service.label()));
+            name = format!("{name}{SUFFIX_MARK}{hash:016x}");
+        }
+        Self(name)
+    }
+
+    pub(crate) fn has_suffix(&self) -> bool {
+        self.0.contains(SUFFIX_MARK)
+    }
+
+    /// This name with a suffix, if `file` in `/dev/shm` is the segment of one of its services.
+    pub(crate) fn of_service_file(&self, file: &str) -> Option<Self> {
+        let suffix = file.strip_prefix(&self.segment()[1..])?;
+        (suffix.starts_with(SUFFIX_MARK)).then(|| Self(format!("{self}{suffix}")))
     }
 
     pub(crate) fn lock_file(&self) -> PathBuf {

@@ -7,7 +7,8 @@ use crate::checkpoint::{Bin, CheckpointKey};
 use crate::fallback::Fallback;
 use crate::frame::Frame;
 use crate::segment::Segment;
-use crate::table::Miss;
+use crate::service::{Service, ServiceError};
+use crate::table::{Miss, follow};
 use crate::time::unix_nanos;
 use crate::{Checkpoint, DropCounts, Dropped, Name, Partition, SegmentError};
 
@@ -53,16 +54,37 @@ impl Recorder {
     /// wait again until a send succeeds.
     pub fn with_socket_timeout(name: &Name, timeout: Duration) -> Self {
         Self {
-            tables: Tables {
-                name: name.clone(),
-                segment: None,
-                failure: None,
-            },
+            tables: Tables::new(name, Service::default()),
             fallback: Fallback::new(name.clone(), timeout),
             key: Vec::new(),
             drops: DropCounts::default(),
             unreported: None,
         }
+    }
+
+    /// Records for this service, environment and version from now on. For any that is empty, the
+    /// sidecar's own applies.
+    ///
+    /// The first record goes by the socket, and makes the sidecar create the service's tables.
+    ///
+    /// ```
+    /// let name = "shop".parse()?;
+    /// let recorder = dsm_backlog::Recorder::new(&name).for_service("checkout", "", "1.4.2")?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If one of them is longer than 255 bytes.
+    pub fn for_service(
+        mut self,
+        service: &str,
+        env: &str,
+        version: &str,
+    ) -> Result<Self, ServiceError> {
+        let service = Service::new([service, env, version])?;
+        self.tables = Tables::new(&self.tables.name, service.clone());
+        self.fallback.service = service;
+        Ok(self)
     }
 
     /// Records a produced record's own offset, as its delivery report gives it.
@@ -237,45 +259,44 @@ fn send(fallback: &mut Fallback, frame: Frame<'_>) -> Result<Route, Dropped> {
     Ok(Route::Socket)
 }
 
-/// Whichever segment the sidecar is serving now.
+/// Whichever segment the sidecar is serving now for one service.
 #[derive(Debug)]
 struct Tables {
     name: Name,
+    service: Service,
     segment: Option<Segment>,
     /// The last failure to open it, and when.
     failure: Option<(SegmentError, Instant)>,
 }
 
 impl Tables {
-    /// Whether `write` succeeded, on the open segment or on its successor.
-    #[inline]
-    fn write(&mut self, mut write: impl FnMut(&Segment) -> Result<(), Miss>) -> bool {
-        let mut reopened = false;
-        loop {
-            if let Some(segment) = self.segment.as_ref().filter(|open| open.is_served()) {
-                match write(segment) {
-                    Ok(()) => return true,
-                    Err(Miss::Full) => return false,
-                    Err(Miss::Sealed) => {}
-                }
-            }
-            if reopened {
-                return false;
-            }
-            self.reopen();
-            reopened = true;
+    fn new(name: &Name, service: Service) -> Self {
+        Self {
+            name: name.for_service(&service),
+            service,
+            segment: None,
+            failure: None,
         }
     }
 
-    #[cold]
-    fn reopen(&mut self) {
-        self.segment = None;
-        if (self.failure.as_ref()).is_some_and(|(_, when)| when.elapsed() < REOPEN_DELAY) {
-            return;
-        }
-        (self.segment, self.failure) = match Segment::open(&self.name) {
-            Ok(segment) => (Some(segment), None),
-            Err(error) => (None, Some((error, Instant::now()))),
-        };
+    /// Whether `write` succeeded, on the open segment or on its successor.
+    #[inline]
+    fn write(&mut self, write: impl FnMut(&Segment) -> Result<(), Miss>) -> bool {
+        let reopen = || open(&self.name, &self.service, &mut self.failure);
+        follow::write(&mut self.segment, Segment::is_served, reopen, write)
     }
+}
+
+#[cold]
+fn open(
+    name: &Name,
+    service: &Service,
+    failure: &mut Option<(SegmentError, Instant)>,
+) -> Option<Segment> {
+    if (failure.as_ref()).is_some_and(|(_, when)| when.elapsed() < REOPEN_DELAY) {
+        return None;
+    }
+    *failure = None;
+    let opened = Segment::open(name).and_then(|segment| segment.expect_service(service));
+    (opened.map_err(|error| *failure = Some((error, Instant::now())))).ok()
 }

@@ -1,4 +1,4 @@
-//! The slot protocol's own source, over loom's atomics.
+//! The source of the slot protocol and of a writer's way between segments, over loom's atomics.
 //!
 //! Loom can skip schedules, so each model runs with its roles in both orders and asserts the whole
 //! set of outcomes that it saw.
@@ -13,10 +13,11 @@ mod sync {
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
 use table::key::Key;
-use table::{Miss, Shape, Table, Value, Values};
+use table::{Miss, Shape, Table, Value, Values, follow};
 
 /// Without a bound, the model with three threads runs for minutes.
 const PREEMPTIONS: usize = 3;
@@ -83,11 +84,11 @@ struct Race {
 }
 
 impl Race {
-    fn run<A: 'static, B: 'static>(
+    fn run<S: Clone + 'static, A: 'static, B: 'static>(
         &self,
-        shared: &Shared,
-        a: impl FnOnce(&Shared) -> A + 'static,
-        b: impl FnOnce(&Shared) -> B + 'static,
+        shared: &S,
+        a: impl FnOnce(&S) -> A + 'static,
+        b: impl FnOnce(&S) -> B + 'static,
     ) -> (A, B) {
         let other = shared.clone();
         if self.swapped {
@@ -213,5 +214,108 @@ fn two_writers_and_the_drain_count_each_write_exactly_once() {
             (true, false, 1),
             (true, true, 2),
         ],
+    );
+}
+
+/// A service's segment. Its owner word and label are written and read as `src/segment` does it.
+struct Segment {
+    owner: sync::AtomicU64,
+    label: sync::AtomicU64,
+    table: Shared,
+}
+
+impl Segment {
+    fn is_served(&self) -> bool {
+        self.owner.load(Acquire) != 0
+    }
+}
+
+/// A service's segments, oldest first, and the name that leads to one of them.
+#[derive(Clone)]
+struct Pair {
+    segments: Arc<[Segment; 2]>,
+    /// An index plus one, or zero while the name is unlinked.
+    name: Arc<sync::AtomicU64>,
+}
+
+impl Pair {
+    const LABEL: u64 = 7;
+
+    fn new() -> Self {
+        let segment = || Segment {
+            owner: sync::AtomicU64::new(0),
+            label: sync::AtomicU64::new(0),
+            table: Shared::new(1, 1, Values::Histogram(1)),
+        };
+        Self {
+            segments: Arc::new([segment(), segment()]),
+            name: Arc::new(sync::AtomicU64::new(0)),
+        }
+    }
+
+    fn create(&self, index: usize) {
+        self.name.swap(index as u64 + 1, AcqRel);
+        self.segments[index].label.store(Self::LABEL, Relaxed);
+        self.segments[index].owner.store(1, Release);
+    }
+
+    /// Returns how many writes the segment held.
+    fn drain(&self, index: usize) -> u64 {
+        self.segments[index].owner.store(0, Release);
+        let rows = self.segments[index].table.drain();
+        self.name.swap(0, AcqRel);
+        rows.iter().map(|row| row.2).sum()
+    }
+
+    /// Makes `writes` writes, and returns how many went by the socket.
+    fn work(&self, mut open: Option<usize>, writes: usize) -> u64 {
+        let is_served = |&index: &usize| self.segments[index].is_served();
+        let reopen = || {
+            // A system call never finds an old name, and neither does a swap.
+            let index = self.name.fetch_add(0, AcqRel).checked_sub(1)? as usize;
+            is_served(&index).then(|| {
+                assert_eq!(self.segments[index].label.load(Relaxed), Self::LABEL);
+                index
+            })
+        };
+        let write = |&index: &usize| self.segments[index].table.count(b'a');
+        let missed = (0..writes).filter(|_| !follow::write(&mut open, is_served, reopen, write));
+        missed.count() as u64
+    }
+}
+
+#[test]
+fn a_writer_uses_the_socket_until_a_new_pair_is_whole() {
+    assert_outcomes(
+        |race| {
+            let pair = Pair::new();
+            let (by_socket, ()) = race.run(&pair, |pair| pair.work(None, 2), |pair| pair.create(0));
+            (by_socket, pair.drain(0))
+        },
+        [(2, 0), (1, 1), (0, 2)],
+    );
+}
+
+/// The pair is idle when the drain begins, and has a successor only if the drain finds something.
+#[test]
+fn a_write_that_races_a_retirement_is_drained_or_goes_by_the_socket() {
+    assert_outcomes(
+        |race| {
+            let pair = Pair::new();
+            pair.create(0);
+            let (by_socket, first) = race.run(
+                &pair,
+                |pair| pair.work(Some(0), 2),
+                |pair| {
+                    let held = pair.drain(0);
+                    if held > 0 {
+                        pair.create(1);
+                    }
+                    held
+                },
+            );
+            (first, pair.drain(1), by_socket)
+        },
+        [(0, 0, 2), (1, 0, 1), (1, 1, 0), (2, 0, 0)],
     );
 }

@@ -8,7 +8,7 @@ use crate::testing::{seeded, topic_key};
 
 fn bytes(frame: Frame<'_>) -> Vec<u8> {
     let mut out = Vec::new();
-    frame.write(&mut out);
+    frame.write(&Service::default(), &mut out);
     out
 }
 
@@ -40,6 +40,17 @@ fn valid_frame() -> impl Strategy<Value = Vec<u8>> {
     prop_oneof![
         (".{0,20}", 0..i64::MAX).prop_map(|(topic, n)| offset_frame(n, &topic_key(&topic))),
         (".{0,20}", any::<u64>()).prop_map(|(topic, size)| checkpoint_frame(&topic, size)),
+        ".{1,9}".prop_map(|name| {
+            let (key, mut out) = (&topic_key("t"), Vec::new());
+            let service = Service::new([&name, "", "1"]).unwrap();
+            Frame::Offset {
+                time: 5,
+                offset: 1,
+                key,
+            }
+            .write(&service, &mut out);
+            out
+        }),
         any::<u64>().prop_map(|count| bytes(Frame::Drops {
             reason: DropReason::TooLong,
             count
@@ -85,14 +96,14 @@ fn the_longest_record_fits_a_frame() {
     let mut key = Vec::new();
     CheckpointKey::write(&checkpoint, &mut key).unwrap();
     let bins = &Bin::all_of(&checkpoint);
-    assert!(
-        Message::read(&bytes(Frame::Checkpoint {
-            time: 0,
-            bins,
-            key: &key
-        }))
-        .is_ok()
-    );
+    let (service, mut frame) = (Service::new([&long[..255]; 3]).unwrap(), Vec::new());
+    Frame::Checkpoint {
+        time: 0,
+        bins,
+        key: &key,
+    }
+    .write(&service, &mut frame);
+    assert!(matches!(Message::read(&frame), Ok(Message::ForService(read, _)) if read == service));
 }
 
 proptest! {
@@ -132,7 +143,7 @@ proptest! {
                 let counted: f64 = sketches.iter().map(|sketch| sketch.count()).sum();
                 prop_assert_eq!(counted, bins.len() as f64);
             }
-            Ok(Message::Drops { .. }) | Err(_) => {}
+            Ok(Message::Drops { .. } | Message::ForService(..)) | Err(_) => {}
         }
     }
 }

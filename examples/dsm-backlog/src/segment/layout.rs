@@ -3,8 +3,11 @@
 //! ```text
 //! owner (u32), padding (u32), then native-endian 64-bit words:
 //! magic | version | bucket duration | the five table sizes | hash of those eight
-//! drop counts (32 cells) | backlog table | checkpoint table
+//! drop counts (32 cells) | backlog table | checkpoint table | label (96 words)
 //! ```
+//!
+//! Only a named service's segment has the label, padded with zeros. The suffix of the segment's
+//! name says that it is there, and is its hash.
 //!
 //! The owner, magic and version stay where they are in every version.
 
@@ -15,6 +18,7 @@ use super::SegmentError;
 use super::sys::OWNER_BYTES;
 use crate::backlog::BacklogKey;
 use crate::checkpoint::CheckpointKey;
+use crate::service::{MAX_LABEL_BYTES, Service};
 use crate::table::{self, Shape, Values, key};
 use crate::tags::Positions;
 
@@ -24,6 +28,7 @@ pub const LAYOUT_VERSION: u64 = 1;
 const MAGIC: u64 = u64::from_le_bytes(*b"dsmtable");
 pub(super) const HEADER_WORDS: usize = 9;
 pub(super) const DROP_CELLS: Range<usize> = HEADER_WORDS..HEADER_WORDS + 32;
+pub(super) const LABEL_WORDS: usize = MAX_LABEL_BYTES.div_ceil(8);
 /// The bucket that just ended, the current one, and one for a late record or a clock step.
 const PAGES: usize = 3;
 const MAX_STRING_BYTES: usize = 16 << 20;
@@ -64,6 +69,7 @@ pub(crate) struct Layout {
     pub(crate) bucket: u64,
     pub(super) backlogs: Shape,
     pub(super) checkpoints: Shape,
+    pub(super) service: Service,
 }
 
 impl Layout {
@@ -123,7 +129,13 @@ impl Layout {
                 CheckpointKey::MAX_OVERHEAD,
                 Values::Histogram(size("sketch bins", bins, 1 << 20)?),
             ),
+            service: Service::default(),
         })
+    }
+
+    pub(crate) fn for_service(&self, service: &Service) -> Self {
+        let service = service.clone();
+        Self { service, ..*self }
     }
 
     #[inline]
@@ -138,7 +150,8 @@ impl Layout {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        OWNER_BYTES + 8 * self.checkpoint_words().end
+        let label_words = LABEL_WORDS * usize::from(!self.service.is_unnamed());
+        OWNER_BYTES + 8 * (self.checkpoint_words().end + label_words)
     }
 }
 

@@ -12,7 +12,7 @@ mod tests;
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::{array, io};
 
 use rustix::fs::Mode;
@@ -20,12 +20,13 @@ use rustix::io::Errno;
 use rustix::shm;
 
 pub(crate) use self::layout::Layout;
-use self::layout::{DROP_CELLS, HEADER_WORDS};
+use self::layout::{DROP_CELLS, HEADER_WORDS, LABEL_WORDS};
 pub use self::layout::{LAYOUT_VERSION, TableSizes};
-pub(crate) use self::served::{ServedSegment, is_held, recover};
+pub(crate) use self::served::{ServedSegment, is_held, of_services, recover};
 use self::sys::{Mapping, OWNER_BYTES};
 use crate::backlog::BacklogKey;
 use crate::checkpoint::{Bin, CheckpointKey};
+use crate::service::Service;
 use crate::table::key::Key;
 use crate::table::{Miss, Row, Table, Value, cell};
 use crate::time::Interval;
@@ -79,6 +80,7 @@ pub enum SegmentError {
 /// All that a segment held.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Contents {
+    pub(crate) service: Service,
     pub(crate) backlogs: Vec<(Interval, BacklogKey, i64)>,
     pub(crate) checkpoints: Vec<(Interval, CheckpointKey, BinCounts)>,
     pub(crate) drops: DropCounts,
@@ -104,13 +106,28 @@ impl Segment {
         if !owner::is_served(front.owner()) {
             return Err(SegmentError::NotServed);
         }
-        Self::map(&file, &front)
+        Self::map(name, &file, &front)
     }
 
-    fn map(file: &File, front: &Mapping) -> Result<Self, SegmentError> {
-        let layout = Layout::read(header(front))?;
-        let mapping = Arc::new(map(file, layout.bytes())?);
+    fn map(name: &Name, file: &File, front: &Mapping) -> Result<Self, SegmentError> {
+        let mut layout = Layout::read(header(front))?;
+        let label_bytes = 8 * LABEL_WORDS * usize::from(name.has_suffix());
+        let mapping = Arc::new(map(file, layout.bytes() + label_bytes)?);
+        if name.has_suffix() {
+            // Relaxed: the label was stored before the header, which `header` has acquired.
+            let words = mapping.words()[layout.checkpoint_words().end..].iter();
+            let label = Vec::from_iter(words.flat_map(|word| word.load(Relaxed).to_le_bytes()));
+            layout.service = Service::take_label(&mut &label[..])
+                .filter(|service| name.for_service(service) == *name)
+                .ok_or(SegmentError::Corrupt("label"))?;
+        }
         Ok(Self { mapping, layout })
+    }
+
+    /// Compares the whole label, so that two services with one hash are never merged.
+    pub(crate) fn expect_service(self, service: &Service) -> Result<Self, SegmentError> {
+        let matches = self.layout.service == *service;
+        matches.then_some(self).ok_or(SegmentError::Missing)
     }
 
     #[inline]
@@ -153,7 +170,10 @@ impl Segment {
     /// Retires both tables with one store, then seals and reads them.
     fn drain(&self) -> Contents {
         owner::retire(self.mapping.owner());
-        let mut contents = Contents::default();
+        let mut contents = Contents {
+            service: self.layout.service.clone(),
+            ..Contents::default()
+        };
         let (backlogs, checkpoints) = (self.backlogs().drain(), self.checkpoints().drain());
         let mut unresolved = backlogs.unresolved + checkpoints.unresolved;
         for row in &backlogs.rows {

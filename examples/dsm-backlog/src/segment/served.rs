@@ -2,11 +2,11 @@
 //!
 //! Everything here assumes that the caller holds the name's lock.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use rustix::fs::Mode;
 use rustix::shm::{self, OFlags};
@@ -15,11 +15,18 @@ use super::owner::{self, Owner};
 use super::sys::{Mapping, OWNER_BYTES};
 use super::{Contents, FRONT_BYTES, Layout, Segment, SegmentError};
 use super::{check_length, header, map, open_file, open_private};
-use crate::Name;
+use crate::table::key;
+use crate::{DropReason, Name};
 
 /// Whether a live sidecar has the segment, as it may if its lock file was deleted.
 pub(crate) fn is_held(name: &Name) -> bool {
     open_private(name).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+}
+
+/// The names of a sidecar's segments for named services. Only Linux can list shared memory.
+pub(crate) fn of_services(name: &Name) -> impl Iterator<Item = Name> {
+    let files = fs::read_dir("/dev/shm").into_iter().flatten().flatten();
+    files.filter_map(|file| name.of_service_file(file.file_name().to_str()?))
 }
 
 /// Drains and removes the segment that a crashed sidecar left, if there is one.
@@ -28,7 +35,8 @@ pub(crate) fn recover(name: &Name) -> Result<Contents, SegmentError> {
     if let Ok(mapping) = open_file(name).and_then(|file| map(&file, OWNER_BYTES)) {
         owner::retire(mapping.owner());
     }
-    let left = open_private(name).and_then(|file| Segment::map(&file, &map(&file, FRONT_BYTES)?));
+    let left =
+        open_private(name).and_then(|file| Segment::map(name, &file, &map(&file, FRONT_BYTES)?));
     let contents = match left {
         Ok(segment) => Ok(segment.drain()),
         Err(SegmentError::Missing) => Ok(Contents::default()),
@@ -69,6 +77,12 @@ impl ServedSegment {
         let _ = file.try_lock();
         allocate(&file, layout)?;
         let mapping = Arc::new(Mapping::new(&file, layout.bytes())?);
+        let label = Vec::from_iter(layout.service.label());
+        let label_words = &mapping.words()[layout.checkpoint_words().end..];
+        for (word, value) in label_words.iter().zip(key::words(&label)) {
+            // Relaxed: the header publishes it.
+            word.store(value, Relaxed);
+        }
         for (word, value) in mapping.words().iter().zip(layout.header).rev() {
             // Release pairs with `header`: whoever sees the magic number sees the rest.
             word.store(value, Release);
@@ -107,6 +121,12 @@ impl ServedSegment {
         let (backlogs, checkpoints) = (self.segment.backlogs(), self.segment.checkpoints());
         let mut starts = backlogs.starts().chain(checkpoints.starts());
         starts.any(|start| self.segment.interval(start).is_due(now))
+    }
+
+    /// Whether workers have counted any drops here.
+    pub(crate) fn has_drops(&self) -> bool {
+        // Relaxed: only a hint. The drain reads the counts.
+        (DropReason::ALL.iter()).any(|&reason| self.segment.drop_cell(reason).load(Relaxed) != 0)
     }
 
     /// Turns writers away and keeps what they wrote.

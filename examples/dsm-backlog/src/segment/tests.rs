@@ -213,6 +213,30 @@ fn a_segment_that_others_can_open_is_refused() {
 }
 
 #[test]
+fn a_label_is_compared_whole_and_a_damaged_one_names_no_other_service() {
+    let [service, other] = ["a", "b"].map(|name| Service::new([name, "", ""]).unwrap());
+    let name = unique_name().for_service(&service);
+    let layout = Layout::new(BUCKET, SMALL).unwrap().for_service(&service);
+    let _served = ServedSegment::create(&name, &layout).unwrap();
+    assert!(
+        Segment::open(&name)
+            .unwrap()
+            .expect_service(&other)
+            .is_err()
+    );
+    let worker = Segment::open(&name)
+        .unwrap()
+        .expect_service(&service)
+        .unwrap();
+    let label = &worker.mapping.words()[layout.checkpoint_words().end];
+    label.store(u64::from_le_bytes(*b"\x01b\0\0\0\0\0\0"), Relaxed);
+    assert!(matches!(
+        recover(&name),
+        Err(SegmentError::Corrupt("label"))
+    ));
+}
+
+#[test]
 fn another_version_is_named() {
     let (mut bytes, _) = sample();
     bytes[16..24].copy_from_slice(&2_u64.to_ne_bytes());

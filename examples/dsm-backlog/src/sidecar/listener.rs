@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, thread};
 
-use super::{Feed, Problem, Report, StartError, StopSignal};
+use permitq::Sender;
+
+use super::{Problem, Report, StartError, StopSignal};
 use crate::frame::{self, Message};
 use crate::{DropReason, Name};
 
@@ -18,14 +20,14 @@ const POLL: Duration = Duration::from_millis(50);
 pub(super) struct Listener {
     socket: UnixDatagram,
     path: PathBuf,
-    inbox: Feed<Message>,
+    inbox: Sender<Message>,
     report: Arc<Report>,
 }
 
 impl Listener {
     pub(super) fn bind(
         name: &Name,
-        inbox: Feed<Message>,
+        inbox: Sender<Message>,
         report: Arc<Report>,
     ) -> Result<Self, StartError> {
         let path = name.socket();
@@ -47,7 +49,7 @@ impl Listener {
     pub(super) fn run(self, stop: &StopSignal) {
         // One byte more than any frame, so that a longer datagram shows as too long, not as cut.
         let mut buffer = [0; frame::MAX_LEN + 1];
-        while stop.get().is_none() && !self.inbox.0.is_closed() {
+        while stop.get().is_none() && !self.inbox.is_closed() {
             if let Err(error) = self.receive(&mut buffer) {
                 self.report.problem(Problem::Socket(error));
                 thread::sleep(POLL);
@@ -82,7 +84,7 @@ impl Listener {
         match Message::read(&buffer[..len]) {
             // While the inbox is full this waits, the socket fills, and workers are told so.
             Ok(message) => {
-                if self.inbox.0.put(|| message).is_err() {
+                if self.inbox.push(message).is_err() {
                     self.report.dropped(DropReason::Undelivered, 1);
                 }
             }

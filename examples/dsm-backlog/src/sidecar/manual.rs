@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use permitq::{MpscQueue, WorkQueue};
 
-use super::{Batch, Collector, Config, Feed, Layout, NameLock, Report, StartError};
+use super::{Batch, Collector, Config, Layout, NameLock, Report, StartError};
 
 /// A sidecar's tables and outbox with no threads, so that one drain can be timed.
 #[allow(missing_debug_implementations)]
@@ -21,7 +21,7 @@ impl ManualDrain {
         let layout = Layout::new(config.bucket, config.tables)?;
         let outbox = MpscQueue::new(1);
         let report = Arc::new(Report::new(|_| {}));
-        let mut collector = Collector::new(config, layout, Feed(outbox.producer()), report);
+        let mut collector = Collector::new(config, layout, outbox.sender(), report);
         collector.create_segment()?;
         Ok(Self {
             collector,
@@ -33,6 +33,7 @@ impl ManualDrain {
     /// Drains every bucket into the outbox and returns how many backlogs there were.
     pub fn drain(&mut self) -> u64 {
         self.collector.flush(None);
-        self.outbox.process(|batch| batch.backlogs).unwrap_or(0)
+        let batch = self.outbox.try_take().unwrap_or_default();
+        batch.values().map(|payload| payload.backlogs).sum()
     }
 }

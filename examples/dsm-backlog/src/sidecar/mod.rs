@@ -1,19 +1,21 @@
 //! The process that outlives the workers: three threads joined by two queues.
 //!
 //! ```text
-//! socket -> listener -> inbox -> collector -> outbox -> sender -> agent
-//!                     segment ---^
+//! socket -> listener -> inbox -> collector -> outbox -> delivery -> agent
+//!                    segments ---^
 //! ```
 
 mod agent;
 mod collector;
+mod config;
+mod delivery;
 mod listener;
 mod lock;
 mod manual;
+mod pairs;
 mod payload;
 mod pending;
 mod report;
-mod sender;
 
 use std::io;
 use std::path::PathBuf;
@@ -21,11 +23,13 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use permitq::{MpscQueue, WorkQueue};
+use permitq::{BatchWorker, MpscQueue, WorkQueue};
 
 use self::agent::Agent;
 pub use self::agent::AgentError;
 use self::collector::Collector;
+pub use self::config::Config;
+use self::delivery::Delivery;
 use self::listener::Listener;
 use self::lock::NameLock;
 #[doc(hidden)]
@@ -33,70 +37,20 @@ pub use self::manual::ManualDrain;
 use self::payload::Batch;
 use self::report::Report;
 pub use self::report::{Problem, Stats};
-use self::sender::Sender;
 use crate::segment::Layout;
-use crate::{Name, SegmentError, TableSizes};
+use crate::{Name, SegmentError};
 
 /// Socket messages on their way to the collector.
 const INBOX_CAPACITY: usize = 1024;
-/// Payloads on their way to the agent. While all four places are taken, nothing is drained.
-const OUTBOX_CAPACITY: usize = 4;
-
-/// A sidecar's settings.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Config {
-    /// The name that workers know it by.
-    pub name: Name,
-    /// The agent, as `http://HOST:PORT`.
-    pub agent_url: String,
-    /// The payload's `Service`: `unnamed-service` by default.
-    pub service: String,
-    /// The payload's `Env`: `none` by default.
-    pub env: String,
-    /// The payload's `Version`, the service's own: empty by default.
-    pub version: String,
-    /// The length of a bucket: 10 s by default, as in Datadog's tracers, and a day at most.
-    pub bucket: Duration,
-    /// The sizes of the shared tables.
-    pub tables: TableSizes,
-    /// The most distinct backlogs to hold from the socket while they wait: 16,384 by default,
-    /// and never fewer than the table holds.
-    pub max_pending_backlogs: usize,
-    /// The same for checkpoints, each counted once for each bucket: 1024 by default.
-    pub max_pending_checkpoints: usize,
-    /// The limit on one request to the agent: 5 s by default.
-    pub request_timeout: Duration,
-    /// How long [`Sidecar::stop`] goes on retrying a failing agent: 3 s by default. It always
-    /// waits for the request in flight, and makes at least one more.
-    pub stop_timeout: Duration,
-}
-
-impl Config {
-    /// The defaults.
-    pub fn new(name: Name, agent_url: impl Into<String>) -> Self {
-        Self {
-            name,
-            agent_url: agent_url.into(),
-            service: "unnamed-service".to_owned(),
-            env: "none".to_owned(),
-            version: String::new(),
-            bucket: Duration::from_secs(10),
-            tables: TableSizes::default(),
-            max_pending_backlogs: 16_384,
-            max_pending_checkpoints: 1024,
-            request_timeout: Duration::from_secs(5),
-            stop_timeout: Duration::from_secs(3),
-        }
-    }
-}
+/// Batches waiting behind the one being sent. While every place is taken, nothing is drained.
+const OUTBOX_CAPACITY: usize = 3;
 
 /// Why a sidecar did not start.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
     /// The agent's URL is not one that the sidecar can post to.
-    #[error("the agent URL {0:?} is not of the form http://HOST:PORT")]
+    #[error("the agent URL {0:?} is not of the form http://HOST:PORT or unix:///PATH")]
     AgentUrl(String),
     /// Another live sidecar of this user has the name.
     #[error("a sidecar named {0} is already running")]
@@ -126,6 +80,7 @@ pub struct Sidecar {
     stop: StopSignal,
     report: Arc<Report>,
     threads: Vec<JoinHandle<()>>,
+    delivery: Option<BatchWorker<Batch>>,
     _lock: NameLock,
 }
 
@@ -134,8 +89,9 @@ impl Sidecar {
     /// memory is taken over and sent.
     ///
     /// `on_problem` runs on the sidecar's threads and must not block. It hears of the 1st, 2nd, 4th,
-    /// 8th… problem of each kind; [`stats`](Self::stats) counts all that they cost. If it
-    /// panics, the sidecar carries on.
+    /// 8th… problem of each kind, of one that differs from the last (up to ten a minute), of the
+    /// agent's recovery, and of new drops once in a bucket's time. If it panics, the sidecar
+    /// carries on.
     ///
     /// # Errors
     /// If the configuration is invalid, the name is taken or the system refuses a resource.
@@ -149,6 +105,7 @@ impl Sidecar {
             stop: StopSignal::default(),
             report: Arc::new(Report::new(on_problem)),
             threads: Vec::new(),
+            delivery: None,
             _lock: NameLock::acquire(&config.name)?,
         };
         let (stop, report) = (Arc::clone(&sidecar.stop), Arc::clone(&sidecar.report));
@@ -156,12 +113,13 @@ impl Sidecar {
             MpscQueue::new(INBOX_CAPACITY),
             MpscQueue::new(OUTBOX_CAPACITY),
         );
-        let (to_inbox, to_outbox) = (Feed(inbox.producer()), Feed(outbox.producer()));
+        // Each queue has one sender and closes with it, so each stage ends the next.
+        let (to_inbox, to_outbox) = (inbox.sender(), outbox.sender());
 
         // Last stage first. Whatever fails below, the stages already running see their queue close
         // and send what they hold.
-        let sender = Sender::new(&config, agent, Arc::clone(&stop), Arc::clone(&report));
-        sidecar.spawn("dsm-sender", move || sender.run(outbox))?;
+        let delivery = Delivery::new(&config, agent, Arc::clone(&stop), Arc::clone(&report));
+        sidecar.delivery = Some(delivery.spawn(outbox).map_err(StartError::Thread)?);
         let mut collector = Collector::new(&config, layout, to_outbox, Arc::clone(&report));
         let created = collector.create_segment();
         sidecar.spawn("dsm-collector", move || collector.run(inbox))?;
@@ -198,17 +156,11 @@ impl Drop for Sidecar {
             .drain(..)
             .filter_map(|thread| thread.join().err())
             .collect();
+        // The collector has closed the outbox, and this waits until it is empty.
+        self.delivery = None;
+        self.report.announce_drops(Duration::ZERO);
         if let Some(panic) = panics.into_iter().next().filter(|_| !thread::panicking()) {
             std::panic::resume_unwind(panic);
         }
-    }
-}
-
-/// A queue's only producer. It closes the queue when dropped, so each stage ends the next.
-struct Feed<T>(permitq::Producer<T>);
-
-impl<T> Drop for Feed<T> {
-    fn drop(&mut self) {
-        self.0.close();
     }
 }

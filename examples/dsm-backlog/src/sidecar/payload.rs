@@ -9,9 +9,9 @@ use libdd_ddsketch::DDSketch;
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
-use crate::Config;
 use crate::backlog::BacklogKey;
 use crate::checkpoint::{CheckpointKey, Sketches};
+use crate::service::Service;
 use crate::time::Interval;
 
 pub(super) const LANG: &str = "rust";
@@ -19,7 +19,7 @@ pub(super) const TRACER_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-struct Payload<'a> {
+struct Body<'a> {
     env: &'a str,
     service: &'a str,
     version: &'a str,
@@ -56,16 +56,19 @@ struct Backlog {
     value: i64,
 }
 
-/// The buckets of one payload: the outbox's item.
+/// What one drain found for each service: the outbox's item.
+pub(super) type Batch = BTreeMap<Service, Payload>;
+
+/// The buckets of one request.
 #[derive(Debug, Default)]
-pub(super) struct Batch {
+pub(super) struct Payload {
     buckets: BTreeMap<Interval, Bucket>,
     pub(super) backlogs: u64,
     /// Counted as they were recorded, not by key.
     pub(super) checkpoints: u64,
 }
 
-impl Batch {
+impl Payload {
     pub(super) fn add_backlog(&mut self, interval: Interval, tags: BacklogKey, value: i64) {
         self.backlogs += 1;
         self.bucket(interval).backlogs.push(Backlog { tags, value });
@@ -103,6 +106,10 @@ impl Batch {
         self.buckets.is_empty()
     }
 
+    pub(super) fn records(&self) -> u64 {
+        self.backlogs + self.checkpoints
+    }
+
     /// Leaves only what is harmless to send twice, and returns how many checkpoints went.
     pub(super) fn remove_checkpoints(&mut self) -> u64 {
         self.buckets.retain(|_, bucket| {
@@ -112,16 +119,17 @@ impl Batch {
         std::mem::take(&mut self.checkpoints)
     }
 
-    pub(super) fn encode(&self, config: &Config) -> Vec<u8> {
-        let payload = Payload {
-            env: &config.env,
-            service: &config.service,
-            version: &config.version,
+    pub(super) fn encode(&self, service: &Service) -> Vec<u8> {
+        let [service, env, version] = service.parts();
+        let body = Body {
+            env,
+            service,
+            version,
             lang: LANG,
             tracer_version: TRACER_VERSION,
             stats: self.buckets.values().collect(),
         };
-        let msgpack = rmp_serde::to_vec_named(&payload).expect("every field is plain data");
+        let msgpack = rmp_serde::to_vec_named(&body).expect("every field is plain data");
         let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
         let written = gzip.write_all(&msgpack).and_then(|()| gzip.finish());
         written.expect("writing to a vector cannot fail")
@@ -129,7 +137,7 @@ impl Batch {
 }
 
 #[cfg(test)]
-impl Batch {
+impl Payload {
     /// Each bucket's start in seconds, offsets and number of checkpoint keys.
     pub(super) fn summary(self) -> Vec<(u64, Vec<i64>, usize)> {
         let summarize = |bucket: Bucket| {

@@ -1,11 +1,20 @@
 //! What the sidecar tells its owner.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::mem::{self, Discriminant};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
+use super::payload::Payload;
 use crate::{AgentError, DropCounts, DropReason, FrameError, SegmentError};
+
+/// With these, a problem whose text never stops changing cannot fill a log.
+const MAX_CHANGES: u32 = 10;
+const CHANGES_PERIOD: Duration = Duration::from_secs(60);
+/// The longest that a drop goes unannounced once it is counted.
+const MAX_DROPS_PERIOD: Duration = Duration::from_secs(10);
 
 /// A sidecar's counts since it started.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,6 +30,9 @@ pub struct Stats {
     pub socket_messages: u64,
     /// Times that a drain was due, and put off because the queue to the agent was full.
     pub deferred_drains: u64,
+    /// Of the socket's messages, those whose service could have no tables, because
+    /// [`max_services`](crate::Config::max_services) others had. They are sent like any other.
+    pub over_service_cap: u64,
     /// What the sidecar and its workers dropped.
     pub drops: DropCounts,
 }
@@ -47,12 +59,52 @@ pub enum Problem {
     /// A request failed.
     #[error(transparent)]
     Agent(AgentError),
+    /// Follows [`Agent`](Self::Agent) if the answer had a body: up to 256 bytes of it.
+    #[error("the agent said {0:?}")]
+    AgentSaid(String),
+    /// A payload was accepted after this many requests had failed.
+    #[error("the agent is accepting payloads again (failed requests: {0})")]
+    Recovered(u64),
+    /// What has been dropped since the last such report.
+    #[error("dropped: {}", .0.above_zero())]
+    Dropped(DropCounts),
+    /// A service has to stay on the socket, because this many have tables.
+    #[error("the limit on services with tables ({0}) is reached: the others use the socket")]
+    ServiceCap(usize),
+}
+
+/// The problems of one kind, thinned out so that a long outage or a flood cannot fill a log.
+#[derive(Default)]
+struct Series {
+    count: u64,
+    last_told: String,
+    /// When the present period began, and how many changes of text it has let through.
+    changes: Option<(Instant, u32)>,
+}
+
+impl Series {
+    /// Whether to pass on the next problem, which reads as `text`.
+    fn admit(&mut self, text: String) -> bool {
+        self.count += 1;
+        (self.changes).take_if(|(since, _)| since.elapsed() >= CHANGES_PERIOD);
+        let (_, changes) = self.changes.get_or_insert_with(|| (Instant::now(), 0));
+        if text != self.last_told && *changes < MAX_CHANGES {
+            *changes += 1;
+        } else if !self.count.is_power_of_two() {
+            return false;
+        }
+        self.last_told = text;
+        true
+    }
 }
 
 pub(super) struct Report {
     stats: Mutex<Stats>,
-    /// How many problems of each kind there have been.
-    problems: [AtomicU64; 6],
+    series: Mutex<HashMap<Discriminant<Problem>, Series>>,
+    /// The failures since the agent last accepted a payload.
+    outage: Mutex<Series>,
+    /// The drops that have been announced, and when the last were.
+    announced: Mutex<(DropCounts, Option<Instant>)>,
     on_problem: Box<dyn Fn(&Problem) + Send + Sync>,
 }
 
@@ -60,13 +112,15 @@ impl Report {
     pub(super) fn new(on_problem: impl Fn(&Problem) + Send + Sync + 'static) -> Self {
         Self {
             stats: Mutex::default(),
-            problems: Default::default(),
+            series: Mutex::default(),
+            outage: Mutex::default(),
+            announced: Mutex::default(),
             on_problem: Box::new(on_problem),
         }
     }
 
     pub(super) fn stats(&self) -> MutexGuard<'_, Stats> {
-        self.stats.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.stats)
     }
 
     pub(super) fn dropped(&self, reason: DropReason, count: u64) {
@@ -74,24 +128,70 @@ impl Report {
     }
 
     pub(super) fn problem(&self, problem: Problem) {
-        let kind = match problem {
-            Problem::Frame(_) => 0,
-            Problem::Socket(_) => 1,
-            Problem::BadSegment(_) => 2,
-            Problem::Unresolved(_) => 3,
-            Problem::NoSegment(_) => 4,
-            Problem::Agent(_) => 5,
-        };
-        // Thinned out, so that a long outage or a flood of bad frames cannot fill a log.
-        if (self.problems[kind].fetch_add(1, Relaxed) + 1).is_power_of_two() {
-            // A log that panics must not take a thread, and the offsets it holds, with it.
-            let _ = panic::catch_unwind(AssertUnwindSafe(|| (self.on_problem)(&problem)));
+        let (kind, text) = (mem::discriminant(&problem), problem.to_string());
+        if lock(&self.series).entry(kind).or_default().admit(text) {
+            self.tell(&problem);
         }
     }
+
+    pub(super) fn agent_failed(&self, error: AgentError, words: String) {
+        if lock(&self.outage).admit(format!("{error} {words}")) {
+            self.tell(&Problem::Agent(error));
+            if !words.is_empty() {
+                self.tell(&Problem::AgentSaid(words));
+            }
+        }
+    }
+
+    pub(super) fn agent_accepted(&self, payload: &Payload) {
+        let failures = mem::take(&mut *lock(&self.outage)).count;
+        if failures > 0 {
+            self.tell(&Problem::Recovered(failures));
+        }
+        let mut stats = self.stats();
+        stats.payloads += 1;
+        stats.backlogs += payload.backlogs;
+        stats.checkpoints += payload.checkpoints;
+    }
+
+    /// Tells of the drops since the last time, unless that was less than `period` ago.
+    pub(super) fn announce_drops(&self, period: Duration) {
+        let (told, when) = &mut *lock(&self.announced);
+        let drops = self.stats().drops.clone();
+        let period = period.min(MAX_DROPS_PERIOD);
+        if drops != *told && when.is_none_or(|when| when.elapsed() >= period) {
+            self.tell(&Problem::Dropped(drops.since(told)));
+            (*told, *when) = (drops, Some(Instant::now()));
+        }
+    }
+
+    fn tell(&self, problem: &Problem) {
+        // A log that panics must not take a thread, and the offsets it holds, with it.
+        let _ = panic::catch_unwind(AssertUnwindSafe(|| (self.on_problem)(problem)));
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl fmt::Debug for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.stats().fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_gets_through_a_long_series_but_endless_change_does_not() {
+        let mut series = Series::default();
+        let repeats = (0..200).filter(|_| series.admit("refused".into()));
+        assert_eq!(repeats.count(), 8);
+        assert!(series.admit("403".into()) && !series.admit("403".into()));
+        let changes = (0..50).filter(|n| series.admit(format!("403, request {n}")));
+        assert_eq!(changes.count(), MAX_CHANGES as usize - 2);
     }
 }

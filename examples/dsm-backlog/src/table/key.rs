@@ -11,7 +11,7 @@ pub(crate) fn mix(hash: u64, word: u64) -> u64 {
 
 /// Bytes as little-endian words, the last padded with zeros.
 #[inline]
-fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+pub(crate) fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     let (whole, rest) = bytes.as_chunks();
     let pad = || (rest.iter().rev()).fold(0, |word, &byte| word << 8 | u64::from(byte));
     let last = (!rest.is_empty()).then(pad);

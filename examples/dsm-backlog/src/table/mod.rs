@@ -8,6 +8,7 @@
 //! `crate::sync`, so that the tests can compile it over loom's atomics.
 
 pub(crate) mod cell;
+pub(crate) mod follow;
 pub(crate) mod key;
 pub(crate) mod page;
 

@@ -1,12 +1,14 @@
 //! An agent that is slow, down or unwilling.
 
+use std::io::Write;
+use std::os::unix::net::UnixListener;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use dsm_backlog::{Checkpoint, Config, DropReason, Sidecar, StartError, Stats};
 
-use crate::receiver::Receiver;
+use crate::receiver::{Receiver, read_request};
 use crate::support::*;
 
 /// Keeps raising 20 backlogs until the outage has filled the outbox, the tables and each backlog's
@@ -114,14 +116,7 @@ fn a_stop_during_an_outage_counts_what_it_could_not_send() {
     rig.recorder
         .record_checkpoint(&Checkpoint::default())
         .unwrap();
-    let mut recorded = 1;
-    wait_until(|| {
-        recorded += 1;
-        rig.recorder
-            .record_offset(&produce(&recorded.to_string()), 1)
-            .unwrap();
-        rig.sidecar.stats().deferred_drains > 0
-    });
+    let recorded = 1 + rig.fill_outbox();
     rig.wait_for_problem("cannot reach the agent");
     let drops = rig.sidecar.stop().drops;
     assert_eq!(
@@ -160,7 +155,9 @@ fn a_url_that_cannot_work_is_refused_at_the_start() {
         "",
         "agent:1",
         "https://agent",
-        "unix:///a",
+        "unix://",
+        "unix://relative",
+        &format!("unix:///{}", "long".repeat(30)),
         "http://",
         "http://a:99999",
         "http://a?b",
@@ -168,4 +165,83 @@ fn a_url_that_cannot_work_is_refused_at_the_start() {
         let started = Sidecar::start(Config::new(unique_name(), url), |_| {});
         assert!(matches!(started, Err(StartError::AgentUrl(_))), "{url}");
     }
+}
+
+#[test]
+fn buckets_arrive_in_order_after_an_outage() {
+    // Each payload fails once more when the agent is back, which would shuffle a queue of retries.
+    let up = Arc::new(AtomicBool::new(false));
+    let (is_up, turn) = (Arc::clone(&up), AtomicBool::new(false));
+    let accepts = move || is_up.load(SeqCst) && turn.fetch_not(SeqCst);
+    let receiver = Receiver::start(move |_| Some(if accepts() { 200 } else { 503 })).unwrap();
+    let mut rig = Rig::new(&receiver, short_buckets);
+    let mut seconds = 0;
+    wait_until(|| {
+        seconds += 1;
+        rig.recorder
+            .record_offset_at(&produce("t"), 1, at(seconds))
+            .unwrap();
+        std::thread::sleep(Duration::from_millis(10));
+        rig.sidecar.stats().deferred_drains > 0
+    });
+    up.store(true, SeqCst);
+    rig.sidecar.stop();
+    let starts = Vec::from_iter(receiver.buckets().iter().map(|bucket| bucket.start));
+    assert!(starts.len() >= 5 && starts.is_sorted(), "{starts:?}");
+}
+
+#[test]
+fn a_changed_error_its_words_the_drops_and_the_recovery_are_told_while_running() {
+    let path = std::env::temp_dir().join(unique_name().to_string());
+    let agent = UnixListener::bind(&path).unwrap();
+    let answer = |status: u16, body: &str| {
+        let (mut stream, _) = agent.accept().unwrap();
+        read_request(&stream).unwrap();
+        let head = format!(
+            "HTTP/1.1 {status} -\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
+        stream.write_all((head + body).as_bytes()).unwrap();
+    };
+    let mut rig = Rig::new(&accepting(), |config| {
+        short_buckets(config);
+        config.agent_url = format!("unix://{}", path.display());
+    });
+    rig.recorder.record_offset(&produce("t"), 1).unwrap();
+    (0..4).for_each(|_| answer(503, ""));
+    answer(403, &format!("bad\n\x1b[2Jkey{}", "!".repeat(1000)));
+    rig.wait_for_problem("dropped");
+    rig.recorder.record_offset(&produce("t"), 2).unwrap();
+    answer(200, "");
+    rig.wait_for_problem("again");
+    let words = format!(r#"the agent said "bad\n\u{{1b}}[2Jkey{}""#, "!".repeat(245));
+    assert_eq!(
+        rig.problems.lock().unwrap()[2..],
+        [
+            "the agent answered 503",
+            "the agent answered 403",
+            &words,
+            "dropped: rejected=1",
+            "the agent is accepting payloads again (failed requests: 5)"
+        ]
+    );
+    std::fs::remove_file(path).unwrap();
+}
+
+#[test]
+fn a_workers_drops_are_told_even_if_it_records_nothing_else() {
+    let mut rig = Rig::new(&accepting(), short_buckets);
+    rig.recorder.record_offset(&produce("t"), -1).unwrap_err();
+    rig.wait_for_problem("dropped: negative_offset=1");
+}
+
+#[test]
+fn a_url_may_already_end_in_the_route() {
+    let receiver = accepting();
+    let mut rig = Rig::new(&receiver, |config| {
+        config.agent_url += "/v0.1/pipeline_stats"
+    });
+    rig.recorder.record_offset(&produce("t"), 4).unwrap();
+    rig.sidecar.stop();
+    assert_eq!(receiver.highest_of("t"), Some(4));
 }

@@ -1,15 +1,14 @@
 //! The command line.
 
-use std::process::Command;
-
 use dsm_backlog::{Config, Sidecar, StartError};
 use rustix::process::Signal;
 
 use crate::support::*;
 
-/// The exit status and what went to standard error.
+/// The exit status and what went to standard error. `~` is a space inside an argument.
 fn run(line: &str) -> (i32, String) {
-    let output = Command::new(BINARY).args(line.split(' ')).output().unwrap();
+    let args = line.split(' ').map(|arg| arg.replace('~', " "));
+    let output = command(BINARY).args(args).output().unwrap();
     (
         output.status.code().unwrap(),
         String::from_utf8(output.stderr).unwrap(),
@@ -27,12 +26,14 @@ fn assert_fails(line: &str, status: i32, cause: &str) {
 
 #[test]
 fn a_signal_sends_everything_and_cleans_up() {
-    for signal in [Signal::INT, Signal::TERM] {
+    // Under `nohup` the child would inherit an ignored SIGHUP. A handler is not inherited.
+    signal_hook::flag::register(libc::SIGHUP, std::sync::Arc::default()).unwrap();
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let (receiver, name) = (accepting(), unique_name());
         let sidecar = Process::sidecar(&name, &receiver, &["--service", "shop", "--env", "prod"]);
-        let record = format!("record --name {name} --offset");
+        let record = format!("record --name {name} topic:a:b partition:0 --offset");
         assert_eq!(
-            run(&format!("{record} 0 type:kafka_produce topic:a:b")),
+            run(&format!("{record} 0 type:kafka_produce")),
             (0, String::new())
         );
         assert_fails(
@@ -51,7 +52,10 @@ fn a_signal_sends_everything_and_cleans_up() {
         let expected = "sent: payloads=1 backlogs=1 checkpoints=0\n\
             dropped: negative_offset=1 unknown_tag=1 repeated_tag=0 unknown_type=1 ";
         assert!(printed.starts_with(expected), "{printed}");
-        assert_eq!(receiver.highest_of("a:b"), Some(0));
+        assert_eq!(
+            receiver.highest()["topic:a:b type:kafka_produce partition:0"],
+            0
+        );
         let payload = &receiver.payloads()[0];
         assert_eq!((&*payload.service, &*payload.env), ("shop", "prod"));
         assert_nothing_left(&name);
@@ -109,4 +113,43 @@ fn bad_arguments_name_their_cause() {
         "needs a colon",
     );
     assert_nothing_left(&name);
+}
+
+#[test]
+fn record_refuses_what_can_never_be_a_backlog_and_tidies_the_rest() {
+    let receiver = accepting();
+    let rig = Rig::new(&receiver, |_| {});
+    let record = format!("record --name {} --offset 1 type:kafka_commit", rig.name);
+    for (tags, cause) in [
+        ("topic:t partition:abc", "partition \"abc\" is not a number"),
+        ("topic:t partition:-1", "partition \"-1\" is not a number"),
+        ("topic:t partition:2147483648", "is not a number"),
+        ("topic:t,partition:0", "joins tags"),
+        ("topic:t, partition:0", "joins tags"),
+        ("topic:t~partition:0", "joins tags"),
+        (
+            "topic:t partition:0 consumer_group:g,kafka_cluster_id:c",
+            "joins tags",
+        ),
+        ("topic:a,b partition:0", "not one topic"),
+        ("topic:t", "no partition"),
+        ("partition:0", "no topic"),
+        ("topic: partition:0", "no topic"),
+        ("topics:t partition:0", "unknown tag \"topics\""),
+    ] {
+        assert_fails(&format!("{record} {tags}"), 1, cause);
+    }
+    for tags in [
+        "topic:~orders partition:7 consumer_group:a,~b",
+        "topic: orders partition: 07 consumer_group: a,~b",
+        "~topic~:orders~ partition:+7 consumer_group:a,~b",
+    ] {
+        assert_eq!(run(&format!("{record} {tags}")), (0, String::new()));
+    }
+    rig.sidecar.stop();
+    let sent = Vec::from_iter(receiver.highest().into_keys());
+    assert_eq!(
+        sent,
+        ["topic:orders type:kafka_commit consumer_group:a, b partition:7"]
+    );
 }

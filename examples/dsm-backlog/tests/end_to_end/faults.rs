@@ -4,7 +4,6 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixDatagram;
 use std::os::unix::process::ExitStatusExt;
 use std::os::unix::thread::JoinHandleExt;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{env, thread};
@@ -35,7 +34,7 @@ fn workers_stopped_or_killed_mid_write_block_and_mislead_nobody() {
     }
     let receiver = accepting();
     let mut rig = Rig::new(&receiver, short_buckets);
-    let mut worker = Command::new(env::current_exe().unwrap());
+    let mut worker = command(env::current_exe().unwrap());
     worker
         .args(["--nocapture", "workers_stopped_or_killed"])
         .env(WORKER_OF, rig.name.to_string());
@@ -111,7 +110,7 @@ fn room_for_the_first_table_but_not_the_second_leaves_neither() {
     // The backlog table ends within 128 KiB, and the checkpoint table after 256 KiB. Shells count
     // this limit in blocks of 512 or 1024 bytes.
     let limited = "trap '' XFSZ; ulimit -f 256; exec \"$@\"";
-    let output = Command::new("sh")
+    let output = command("sh")
         .args([
             "-c",
             limited,
@@ -328,7 +327,7 @@ fn a_fault_in_someone_elses_mapping_still_ends_the_process() {
     let rig = Rig::new(&receiver, |config| {
         config.bucket = Duration::from_secs(86_400)
     });
-    let worker = Command::new("sh")
+    let worker = command("sh")
         .args(["-c", "ulimit -c 0; exec \"$0\" a_fault_in_someone_elses"])
         .arg(env::current_exe().unwrap())
         .env(WORKER_OF, rig.name.to_string())

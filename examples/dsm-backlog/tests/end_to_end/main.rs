@@ -8,4 +8,8 @@ mod faults;
 #[path = "../../src/bin/dsm-backlog/demo/receiver.rs"]
 mod receiver;
 mod recording;
+#[cfg(all(target_os = "linux", target_endian = "little"))]
+mod released;
+mod services;
+mod stopping;
 mod support;

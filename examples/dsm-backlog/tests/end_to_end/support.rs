@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -16,6 +17,17 @@ use crate::receiver::{Bucket, Receiver};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 pub const BINARY: &str = env!("CARGO_BIN_EXE_dsm-backlog");
+
+/// A command without the `DD_*` variables, which could lead a sidecar to a real agent.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"DD_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
 
 pub fn unique_name() -> Name {
     static NEXT: AtomicU32 = AtomicU32::new(0);
@@ -55,6 +67,12 @@ pub fn segment_file(name: &Name) -> Option<File> {
 #[track_caller]
 pub fn assert_nothing_left(name: &Name) {
     assert!(segment_file(name).is_none());
+    let mut segments = std::fs::read_dir("/dev/shm")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let of_service = format!("{}+", name.segment());
+    assert!(!segments.any(|file| file.path().to_string_lossy().contains(&of_service)));
     assert!(!name.socket().exists() && !name.socket().with_extension("lock").exists());
 }
 
@@ -114,7 +132,7 @@ pub struct Rig {
     pub name: Name,
     pub sidecar: Sidecar,
     pub recorder: Recorder,
-    problems: Arc<Mutex<Vec<String>>>,
+    pub problems: Arc<Mutex<Vec<String>>>,
 }
 
 impl Rig {
@@ -133,6 +151,19 @@ impl Rig {
             name,
             problems,
         }
+    }
+
+    /// Records new backlogs until a drain has to wait for the agent, and returns how many.
+    pub fn fill_outbox(&mut self) -> u64 {
+        let mut recorded = 0;
+        wait_until(|| {
+            recorded += 1;
+            self.recorder
+                .record_offset(&produce(&recorded.to_string()), 1)
+                .unwrap();
+            self.sidecar.stats().deferred_drains > 0
+        });
+        recorded
     }
 
     #[track_caller]
@@ -174,7 +205,7 @@ impl Process {
     pub fn sidecar(name: &Name, receiver: &Receiver, more: &[&str]) -> Self {
         let (name, url) = (name.to_string(), receiver.url());
         Self::start(
-            Command::new(BINARY)
+            command(BINARY)
                 .args(["sidecar", "--name", &name, "--agent-url", &url])
                 .args(more),
         )
@@ -194,12 +225,18 @@ impl Process {
     }
 
     /// Asserts that the signal ends the child with status 0, and returns what it printed.
-    pub fn stop(mut self, signal: Signal) -> String {
+    pub fn stop(self, signal: Signal) -> String {
+        let (status, printed) = self.end(signal);
+        assert_eq!(status, Some(0));
+        printed
+    }
+
+    /// The child's status after the signal, and what it printed.
+    pub fn end(mut self, signal: Signal) -> (Option<i32>, String) {
         self.signal(signal);
         let mut printed = String::new();
         self.stdout.read_to_string(&mut printed).unwrap();
-        assert_eq!(self.child.wait().unwrap().code(), Some(0));
-        printed
+        (self.child.wait().unwrap().code(), printed)
     }
 
     /// `SIGKILL`, and waits for it to take effect.

@@ -4,6 +4,8 @@
 mod demo;
 mod record;
 mod sidecar;
+mod signals;
+mod tags;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -47,6 +49,14 @@ fn warn(message: impl Display) {
     let _ = writeln!(io::stderr(), "dsm-backlog: {message}");
 }
 
+/// Unlike `print!`, ends quietly if nobody is reading any more.
+fn print(text: impl Display) -> io::Result<()> {
+    match write!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
+}
+
 fn option(long: &'static str, value_name: &'static str, help: &'static str) -> Arg {
     Arg::new(long).long(long).value_name(value_name).help(help)
 }
@@ -59,6 +69,11 @@ fn name_option() -> Arg {
     )
     .required(true)
     .value_parser(str::parse::<Name>)
+}
+
+/// An option's text without the space around it. Empty, as from an unset shell variable, is absent.
+fn text<'a>(args: &'a ArgMatches, id: &str) -> Option<&'a str> {
+    Some(args.get_one::<String>(id)?.trim()).filter(|text| !text.is_empty())
 }
 
 fn required<T: Clone + Send + Sync + 'static>(args: &ArgMatches, id: &str) -> T {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use dsm_backlog::{Recorder, SegmentError};
 
-use crate::{Result, name_option, option, required, warn};
+use crate::{Result, name_option, option, required, tags, text, warn};
 
 /// With one record to make, waiting is better than dropping it.
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(2);
@@ -13,7 +14,12 @@ const SOCKET_TIMEOUT: Duration = Duration::from_secs(2);
 pub fn command() -> Command {
     Command::new("record")
         .about("Records one offset, or fails with the reason why it was dropped")
-        .arg(name_option())
+        .args([
+            name_option(),
+            option("service", "S", "The service to report as [default: the sidecar's]"),
+            option("env", "E", "The environment to report as [default: the sidecar's]"),
+            option("service-version", "V", "The service's version [default: the sidecar's]"),
+        ])
         .arg(
             option("offset", "N", "A produced record's own offset, or for a commit the next offset to read")
                 .required(true)
@@ -23,24 +29,22 @@ pub fn command() -> Command {
         .arg(
             Arg::new("tags")
                 .value_name("KEY:VALUE")
-                .help("type:kafka_produce or type:kafka_commit, and any of topic, kafka_cluster_id, consumer_group and partition")
+                .help("type:kafka_produce or type:kafka_commit, topic:NAME, partition:N, and optionally kafka_cluster_id and consumer_group")
                 .required(true)
-                .num_args(1..)
-                .value_parser(split_tag),
+                .num_args(1..),
         )
 }
 
-fn split_tag(tag: &str) -> std::result::Result<(String, String), &'static str> {
-    let (key, value) = tag.split_once(':').ok_or("a tag needs a colon")?;
-    Ok((key.to_owned(), value.to_owned()))
-}
-
 pub fn run(args: &ArgMatches) -> Result {
-    let tags = args
-        .get_many::<(String, String)>("tags")
-        .unwrap_or_default();
-    let tags: Vec<(&str, &str)> = tags.map(|(key, value)| (&**key, &**value)).collect();
-    let mut recorder = Recorder::with_socket_timeout(&required(args, "name"), SOCKET_TIMEOUT);
+    let words = args.get_many::<String>("tags").unwrap_or_default();
+    let mut tags = tags::split(words.map(String::as_str))
+        .unwrap_or_else(|cause| clap::Error::raw(ErrorKind::InvalidValue, cause + "\n").exit());
+    tags::check(&mut tags)?;
+    let tags: Vec<(&str, &str)> = tags.iter().map(|(key, value)| (*key, &**value)).collect();
+    let [service, env, version] =
+        ["service", "env", "service-version"].map(|id| text(args, id).unwrap_or_default());
+    let mut recorder = Recorder::with_socket_timeout(&required(args, "name"), SOCKET_TIMEOUT)
+        .for_service(service, env, version)?;
     let outcome = recorder.record_offset(&tags, required(args, "offset"));
     match recorder.segment_error() {
         None | Some(SegmentError::Missing) => {}

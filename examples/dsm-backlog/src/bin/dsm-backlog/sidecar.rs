@@ -1,27 +1,36 @@
 //! `dsm-backlog sidecar`
 
-use std::io::{self, Write};
+use std::time::Duration;
+use std::{process, thread};
 
 use clap::{ArgMatches, Command, value_parser};
-use dsm_backlog::{Config, Sidecar, Stats};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use dsm_backlog::{Config, Sidecar, StartError, Stats};
+use signal_hook::consts::SIGHUP;
 use signal_hook::iterator::Signals;
 
-use crate::{Result, name_option, option, required, warn};
+use crate::signals::stop_signals;
+use crate::{Result, name_option, option, print, required, text, warn};
+
+/// Some supervisors signal a process and then its group. This much lets a healthy stop finish.
+const SECOND_SIGNAL_GRACE: Duration = Duration::from_millis(250);
 
 pub fn command() -> Command {
     let size = |long, help| option(long, "N", help).value_parser(value_parser!(usize));
     Command::new("sidecar")
-        .about("Collects offsets and sends them to an agent, until SIGINT or SIGTERM")
+        .about("Collects offsets and sends them to an agent, until SIGINT, SIGTERM or SIGHUP")
         .args([
             name_option(),
-            option("agent-url", "URL", "The agent, as http://HOST:PORT").required(true),
+            option("agent-url", "URL", "The agent, as http://HOST:PORT or unix:///PATH [default: DD_TRACE_AGENT_URL, else \
+                 DD_AGENT_HOST and DD_TRACE_AGENT_PORT, else /var/run/datadog/apm.socket if it \
+                 exists, else localhost:8126]"),
             option(
                 "service",
                 "S",
-                "The service to report as [default: unnamed-service]",
+                "The service to report as, where a worker names none [default: DD_SERVICE, else unnamed-service]",
             ),
-            option("env", "E", "The environment to report as [default: none]"),
+            option("env", "E", "The environment, likewise [default: DD_ENV, else none]"),
+            option("service-version", "V", "The service's version, likewise [default: DD_VERSION]"),
+            size("max-services", "Services named by workers that have tables at once; the others use the socket [default: 64]"),
             size(
                 "backlogs",
                 "Backlogs in shared memory for each bucket [default: 128]",
@@ -34,12 +43,12 @@ pub fn command() -> Command {
 }
 
 pub fn run(args: &ArgMatches) -> Result {
-    let mut config = Config::new(
-        required(args, "name"),
-        required::<String>(args, "agent-url"),
-    );
-    config.service = args.get_one("service").cloned().unwrap_or(config.service);
-    config.env = args.get_one("env").cloned().unwrap_or(config.env);
+    let agent_url = args.get_one::<String>("agent-url");
+    let mut config = Config::from_env(required(args, "name"), agent_url.cloned());
+    config.service = text(args, "service").map_or(config.service, str::to_owned);
+    config.env = text(args, "env").map_or(config.env, str::to_owned);
+    config.version = text(args, "service-version").map_or(config.version, str::to_owned);
+    config.max_services = *args.get_one("max-services").unwrap_or(&config.max_services);
     let tables = &mut config.tables;
     if let Some(&backlogs) = args.get_one::<usize>("backlogs") {
         tables.backlog_string_bytes =
@@ -51,19 +60,39 @@ pub fn run(args: &ArgMatches) -> Result {
     }
 
     // Registered first, so that no signal finds the segment in place and the handler missing.
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    let sidecar = Sidecar::start(config, |problem| warn(problem))?;
-    // Whoever started the sidecar may have stopped reading, which is no reason to fail.
-    let _ = writeln!(io::stdout(), "ready");
+    let mut signals = stop_signals()?;
+    let sidecar = match Sidecar::start(config, |problem| warn(problem)) {
+        Err(error @ StartError::AgentUrl(_)) if agent_url.is_none() => {
+            let source = "DD_TRACE_AGENT_URL, or DD_AGENT_HOST and DD_TRACE_AGENT_PORT";
+            return Err(format!("{error}: check {source}").into());
+        }
+        started => started?,
+    };
+    // Losing its output is no reason for a sidecar to stop or to fail.
+    let _ = print("ready\n");
     signals.forever().next();
-    let stats = sidecar.stop();
-    let _ = writeln!(io::stdout(), "{}", summary(&stats));
+    // If there is no thread to be had, the stop still ends by its own deadline.
+    let _ = thread::Builder::new().spawn(|| exit_on_next(signals));
+    let _ = print(summary(&sidecar.stop()));
     Ok(())
 }
 
+fn exit_on_next(mut signals: Signals) {
+    // A closing terminal sends SIGHUP twice, and nobody is in a hurry then.
+    if let Some(signal) = signals.forever().find(|&signal| signal != SIGHUP) {
+        thread::sleep(SECOND_SIGNAL_GRACE);
+        warn("second signal: exiting now, so what was drained and not yet sent is lost");
+        process::exit(128 + signal);
+    }
+}
+
 pub fn summary(stats: &Stats) -> String {
-    format!(
-        "sent: payloads={} backlogs={} checkpoints={}\ndropped: {}",
+    let mut summary = format!(
+        "sent: payloads={} backlogs={} checkpoints={}\ndropped: {}\n",
         stats.payloads, stats.backlogs, stats.checkpoints, stats.drops
-    )
+    );
+    if stats.over_service_cap > 0 {
+        summary += &format!("by socket: over_service_cap={}\n", stats.over_service_cap);
+    }
+    summary
 }

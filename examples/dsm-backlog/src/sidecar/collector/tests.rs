@@ -4,10 +4,17 @@ use std::time::UNIX_EPOCH;
 
 use super::*;
 use crate::backlog::BacklogKey;
+use crate::service::Service;
+use crate::sidecar::payload::Payload;
 use crate::testing::{SECOND, topic_key, unique_name};
-use crate::{Checkpoint, Recorder, Route};
+use crate::{Checkpoint, DropReason, Name, Recorder, Route, segment};
+
+fn summary(batch: Batch) -> Vec<(u64, Vec<i64>, usize)> {
+    batch.into_values().flat_map(Payload::summary).collect()
+}
 
 struct Rig {
+    name: Name,
     collector: Collector,
     outbox: MpscQueue<Batch>,
     recorder: Recorder,
@@ -20,10 +27,11 @@ impl Rig {
         let layout = Layout::new(config.bucket, config.tables).unwrap();
         let outbox = MpscQueue::new(1);
         let report = Arc::new(Report::new(|_| {}));
-        let mut collector = Collector::new(&config, layout, Feed(outbox.producer()), report);
+        let mut collector = Collector::new(&config, layout, outbox.sender(), report);
         collector.create_segment().unwrap();
         let recorder = Recorder::new(&config.name);
         Self {
+            name: config.name,
             collector,
             outbox,
             recorder,
@@ -44,8 +52,8 @@ impl Rig {
             seconds * SECOND,
             BacklogKey::read(&topic_key(topic)).unwrap(),
         );
-        let pending = &mut self.collector.sources.pending;
-        pending.add_message(Message::Offset { time, offset, key }, 10 * SECOND);
+        let pending = &mut self.collector.pending;
+        pending.add_message(Message::Offset { time, offset, key }, 1);
     }
 
     fn flush(&mut self, seconds: u64) {
@@ -55,14 +63,11 @@ impl Rig {
     /// What a tick at this time sends.
     fn sent_at(&mut self, seconds: u64) -> Vec<(u64, Vec<i64>, usize)> {
         self.flush(seconds);
-        self.outbox
-            .try_take()
-            .map(Batch::summary)
-            .unwrap_or_default()
+        self.outbox.try_take().map(summary).unwrap_or_default()
     }
 
     fn dropped(&self, reason: DropReason) -> u64 {
-        self.collector.sources.report.stats().drops.get(reason)
+        self.collector.report.stats().drops.get(reason)
     }
 }
 
@@ -98,7 +103,7 @@ fn a_clock_step_neither_misdates_nor_strands_a_bucket() {
     // To before 1970.
     rig.collector.flush(None);
     assert_eq!(
-        rig.outbox.try_take().unwrap().summary(),
+        summary(rig.outbox.try_take().unwrap()),
         [(87_800, vec![4], 0)]
     );
 }
@@ -109,8 +114,8 @@ fn a_full_outbox_leaves_the_offsets_in_shared_memory() {
     rig.outbox.try_push(Batch::default()).unwrap();
     rig.by_table(100, 5);
     rig.flush(200);
-    assert_eq!(rig.collector.sources.report.stats().deferred_drains, 1);
-    let left = segment::recover(&rig.collector.sources.name).unwrap();
+    assert_eq!(rig.collector.report.stats().deferred_drains, 1);
+    let left = segment::recover(&rig.name).unwrap();
     assert_eq!(left.backlogs[0].2, 5);
 }
 
@@ -145,4 +150,28 @@ fn every_backlog_that_fits_the_table_may_wait() {
     let mut rig = Rig::new(|config| config.max_pending_backlogs = 1);
     (0..128).for_each(|n| rig.by_socket(0, &n.to_string(), n));
     assert_eq!(rig.sent_at(10)[0].1.len(), 128);
+}
+
+#[test]
+fn either_table_keeps_a_pair_and_a_buckets_time_with_neither_retires_it() {
+    let mut rig = Rig::new(|_| {});
+    let service = Service::new(["cart", "", ""]).unwrap();
+    rig.collector.pairs.create_for(&service);
+    rig.recorder = Recorder::new(&rig.name)
+        .for_service("cart", "", "")
+        .unwrap();
+    rig.by_table(100, 5);
+    assert_eq!(rig.sent_at(110), [(100, vec![5], 0)]);
+    let time = UNIX_EPOCH + Duration::from_secs(111);
+    rig.recorder
+        .record_checkpoint_at(&Checkpoint::default(), time)
+        .unwrap();
+    assert_eq!(rig.sent_at(120), [(110, vec![], 1)]);
+    for (seconds, pairs) in [(121, 2), (130, 2), (131, 1), (500, 1)] {
+        assert_eq!(
+            (rig.sent_at(seconds), rig.collector.pairs.len()),
+            (vec![], pairs)
+        );
+    }
+    assert_eq!(segment::of_services(&rig.name).count(), 0);
 }

@@ -5,7 +5,7 @@ mod receiver;
 pub mod worker;
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::fmt::{self, Write};
 use std::time::Duration;
 use std::{env, process};
 
@@ -14,12 +14,11 @@ use dsm_backlog::{Config, Name, Sidecar};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::Consumer;
 use rdkafka::mocking::MockCluster;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use self::lag::{PartitionId, Position};
 use self::receiver::Receiver;
-use crate::{Result, option, sidecar, warn};
+use crate::signals::stop_signals;
+use crate::{Result, option, print, sidecar, warn};
 
 const SERVICE: &str = "dsm-backlog-demo";
 const ENV: &str = "demo";
@@ -62,7 +61,7 @@ pub fn run(args: &ArgMatches) -> Result {
     let mut config = Config::new(name.clone(), &agent_url);
     (config.service, config.env) = (SERVICE.to_owned(), ENV.to_owned());
     // The demo's name is never used again, so nobody would remove what a sudden exit left.
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    let mut signals = stop_signals()?;
     let sidecar = Sidecar::start(config, |problem| warn(problem))?;
 
     let clusters = [MockCluster::new(1)?, MockCluster::new(1)?];
@@ -83,7 +82,7 @@ pub fn run(args: &ArgMatches) -> Result {
         in_kafka.append(&mut ask_brokers(brokers)?);
     }
     let workers: usize = ROUNDS.iter().map(|round| round.len()).sum();
-    let mut out = io::stdout().lock();
+    let mut out = String::new();
     writeln!(
         out,
         "{workers} worker processes used topic {TOPIC} on two mock clusters, as group {GROUP}."
@@ -98,6 +97,7 @@ pub fn run(args: &ArgMatches) -> Result {
         writeln!(out, "Lag, from the payloads that the receiver decoded:\n")?;
         print_lag(&mut out, &decoded)?;
         if decoded != in_kafka {
+            print(out)?;
             return Err(format!("the brokers disagree: {in_kafka:?}").into());
         }
         writeln!(out, "\nThe brokers' own watermarks and commits agree.")?;
@@ -109,7 +109,7 @@ pub fn run(args: &ArgMatches) -> Result {
         print_lag(&mut out, &in_kafka)?;
         writeln!(out)?;
     }
-    writeln!(out, "{}", sidecar::summary(&stats))?;
+    print(out + &sidecar::summary(&stats))?;
     match stats.drops.total() {
         0 => Ok(()),
         count => Err(format!("{count} records were dropped").into()),
@@ -163,7 +163,7 @@ fn ask_brokers(brokers: &str) -> Result<BTreeMap<PartitionId, Position>> {
     Ok(positions)
 }
 
-fn print_lag(out: &mut impl Write, positions: &BTreeMap<PartitionId, Position>) -> io::Result<()> {
+fn print_lag(out: &mut impl Write, positions: &BTreeMap<PartitionId, Position>) -> fmt::Result {
     writeln!(
         out,
         "{:<26}topic   partition  produced  committed  lag",

@@ -80,6 +80,7 @@ impl Receiver {
         receiver.thread = Some(thread::spawn(move || {
             let streams = listener.incoming().take_while(|_| !stopping.load(SeqCst));
             for mut stream in streams.flatten() {
+                let _ = stream.set_read_timeout(Some(Duration::from_secs(30)));
                 let status = read_request(&stream).map_or(Some(400), |payload| {
                     let status = answer(&payload);
                     if matches!(status, Some(200..300)) {
@@ -116,8 +117,7 @@ impl Drop for Receiver {
     }
 }
 
-fn read_request(stream: &TcpStream) -> Result<Payload, Box<dyn Error>> {
-    stream.set_read_timeout(Some(Duration::from_secs(30)))?;
+pub fn read_request(stream: impl Read) -> Result<Payload, Box<dyn Error>> {
     let mut reader = BufReader::new(stream.take(MAX_BYTES));
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") && reader.read_until(b'\n', &mut head)? > 0 {}
