@@ -3,19 +3,9 @@
 //! Zeroing a counter destroys the only copy of its bytes, so it happens inside the queue's closure,
 //! which runs only once a place is held. A full queue leaves the bytes in the counter.
 
-use std::sync::mpsc::SyncSender;
+use permitq::Producer;
 
-use permitq::{Producer, Refused};
-
-use crate::{Counter, Registry, Snapshot, Split};
-
-/// What travels from the collector to the ledger.
-#[derive(Debug)]
-pub(crate) enum Message {
-    Delta(Delta),
-    /// Asks for a snapshot of everything queued before it.
-    Snapshot(SyncSender<Snapshot>),
-}
+use crate::{Counter, Registry, Split};
 
 /// The bytes that a series gained since it was last collected.
 #[derive(Debug)]
@@ -23,6 +13,44 @@ pub(crate) struct Delta {
     pub(crate) series: usize,
     pub(crate) collected_at: u64,
     pub(crate) bytes: Split<u64>,
+}
+
+/// A copy of the registry's list of counters, so that a pass over them holds no lock.
+#[derive(Debug)]
+pub(crate) struct Counters {
+    registry: Registry,
+    known: Vec<Counter>,
+}
+
+impl Counters {
+    pub(crate) fn new(registry: Registry) -> Self {
+        Self {
+            registry,
+            known: Vec::new(),
+        }
+    }
+
+    /// Zeroes a series, and returns what it held, if anything. Call it only with a place held.
+    pub(crate) fn take(&mut self, series: usize, now: u64) -> Option<Delta> {
+        if series >= self.known.len() {
+            self.adopt_new_series();
+        }
+        let bytes = self.known[series].take();
+        // An empty delta is not an event, and must not start a sample.
+        (!bytes.is_zero()).then_some(Delta {
+            series,
+            collected_at: now,
+            bytes,
+        })
+    }
+
+    #[cold]
+    fn adopt_new_series(&mut self) {
+        let new = self
+            .registry
+            .series_after(self.known.len(), |s| s.counter.clone());
+        self.known.extend(new);
+    }
 }
 
 /// What one call of [`Collector::collect`] did.
@@ -40,83 +68,36 @@ pub struct Pass {
 /// The producing end of a [`pipeline`](crate::pipeline).
 #[derive(Debug)]
 pub struct Collector {
-    registry: Registry,
-    queue: Producer<Message>,
-    /// A copy of the registry's list, so that a pass holds no lock.
-    counters: Vec<Counter>,
+    counters: Counters,
+    queue: Producer<Delta>,
     /// Where the last pass stopped. Starting from zero would let busy early series fill a short
     /// queue every time.
     next: usize,
 }
 
 impl Collector {
-    pub(crate) fn new(registry: Registry, queue: Producer<Message>) -> Self {
+    pub(crate) fn new(registry: Registry, queue: Producer<Delta>) -> Self {
         Self {
-            registry,
+            counters: Counters::new(registry),
             queue,
-            counters: Vec::new(),
             next: 0,
         }
     }
 
     /// Visits each series once, or as many as the queue has room for. It never waits for room.
     pub fn collect(&mut self) -> Pass {
-        self.adopt_new_series();
-        self.visit(self.counters.len())
-    }
-
-    /// Visits each series once, waiting for room, then queues a request for a snapshot.
-    pub(crate) fn request_snapshot(&mut self, reply: SyncSender<Snapshot>) -> Result<(), Refused> {
-        let mut left = self.collect().deferred;
-        while left > 0 {
-            // Sleep until there is room for one, then go back to batches.
-            let now = self.registry.clock().now_millis();
-            self.queue
-                .put(|| Message::Delta(self.take(self.next, now)))?;
-            self.advance(1);
-            left = self.visit(left - 1).deferred;
-        }
-        self.queue.put(|| Message::Snapshot(reply))
-    }
-
-    fn visit(&mut self, count: usize) -> Pass {
-        let now = self.registry.clock().now_millis();
-        let in_turn = (self.next..self.counters.len()).chain(0..self.next);
-        let batch = self.queue.try_put_batch(in_turn.take(count), |series| {
-            let delta = self.take(series, now);
-            (!delta.bytes.is_zero()).then_some(Message::Delta(delta))
-        });
+        let registry = &self.counters.registry;
+        let (count, now) = (registry.series_count(), registry.clock().now_millis());
+        let in_turn = (self.next..count).chain(0..self.next);
+        let batch = self
+            .queue
+            .try_put_batch(in_turn, |series| self.counters.take(series, now));
         let visited = batch.admitted + batch.declined;
-        self.advance(visited);
+        self.next = (self.next + visited) % count.max(1);
         Pass {
             moved: batch.admitted,
             idle: batch.declined,
             deferred: count - visited,
         }
-    }
-
-    fn take(&self, series: usize, now: u64) -> Delta {
-        Delta {
-            series,
-            collected_at: now,
-            bytes: self.counters[series].take(),
-        }
-    }
-
-    fn advance(&mut self, visited: usize) {
-        self.next = (self.next + visited) % self.counters.len().max(1);
-    }
-
-    fn adopt_new_series(&mut self) {
-        let known = self.counters.len();
-        let new = self.registry.series_after(known, |s| s.counter.clone());
-        self.counters.extend(new);
-    }
-}
-
-impl Drop for Collector {
-    /// A queue outlives its producers, so the ledger has to be told that nothing more will come.
-    fn drop(&mut self) {
-        self.queue.close();
     }
 }

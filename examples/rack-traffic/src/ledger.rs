@@ -1,44 +1,33 @@
 //! Turns deltas into totals and rates.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use permitq::{MpscQueue, Wake, WorkQueue};
+use permitq::{MpscQueue, WorkQueue};
 
-use crate::collector::{Delta, Message};
+use crate::collector::Delta;
 use crate::meter::Meter;
 use crate::rate::{SampledRate, Sampling};
-use crate::series::{BrokerKey, ClientKey, Series, Subject};
-use crate::{BrokerTraffic, ClientTraffic, Flow, Registry, Snapshot, TopicTraffic};
+use crate::series::{BrokerKey, ClientKey, Direction, Series, Subject};
+use crate::{BrokerTraffic, ClientTraffic, Flow, Registry, Snapshot, TopicTraffic, WireTraffic};
 
 /// The consuming end of a [`pipeline`](crate::pipeline). It alone holds the totals and rates.
 #[derive(Debug)]
 pub struct Ledger {
-    queue: MpscQueue<Message>,
+    queue: MpscQueue<Delta>,
     accounts: Accounts,
 }
 
 impl Ledger {
-    pub(crate) fn new(registry: Registry, queue: MpscQueue<Message>, sampling: Sampling) -> Self {
-        let accounts = Accounts {
-            registry,
-            sampling,
-            routes: Vec::new(),
-            clients: Vec::new(),
-            client_positions: BTreeMap::new(),
-            brokers: BTreeMap::new(),
-        };
+    pub(crate) fn new(registry: Registry, queue: MpscQueue<Delta>, sampling: Sampling) -> Self {
+        let accounts = Accounts::new(registry, sampling);
         Self { queue, accounts }
     }
 
     /// Books the deltas that are in the queue, and returns how many there were.
     pub fn drain(&mut self) -> usize {
         let queued = self.queue.in_use();
-        self.queue.process_batch(queued, |message| match message {
-            Message::Delta(delta) => self.accounts.book(&delta),
-            // If nobody waits for the answer any more, there is nobody to tell.
-            Message::Snapshot(reply) => drop(reply.send(self.accounts.snapshot())),
-        })
+        self.queue
+            .process_batch(queued, |delta| self.accounts.book(&delta))
     }
 
     /// Drains the queue and reads every figure. Bytes still in the counters are not in it.
@@ -46,28 +35,24 @@ impl Ledger {
         self.drain();
         self.accounts.snapshot()
     }
-
-    pub(crate) fn run_until_closed(mut self) {
-        while self.queue.wait(1, Duration::from_secs(3600)) != Wake::Finished {
-            self.drain();
-        }
-    }
 }
 
+/// The totals and rates of every series.
 #[derive(Debug)]
-struct Accounts {
+pub(crate) struct Accounts {
     registry: Registry,
     sampling: Sampling,
     /// Where each series is booked, by its position in the registry.
     routes: Vec<Route>,
     clients: Vec<ClientAccount>,
     client_positions: BTreeMap<ClientKey, usize>,
-    brokers: BTreeMap<BrokerKey, BrokerAccount>,
+    brokers: BTreeMap<BrokerKey, [Meter; Flow::ALL.len()]>,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Route {
     Topic { client: usize, topic: usize },
+    Wire { client: usize, direction: Direction },
     Broker { broker: BrokerKey, flow: Flow },
 }
 
@@ -76,23 +61,26 @@ struct ClientAccount {
     rack: Option<String>,
     all_topics: SampledRate,
     topics: Vec<(Option<String>, SampledRate)>,
-}
-
-#[derive(Debug)]
-struct BrokerAccount {
-    rack: Option<String>,
-    meters: [Meter; Flow::ALL.len()],
+    /// One rate for each [`Direction`].
+    wire: Option<[SampledRate; 2]>,
 }
 
 impl Accounts {
+    pub(crate) fn new(registry: Registry, sampling: Sampling) -> Self {
+        Self {
+            registry,
+            sampling,
+            routes: Vec::new(),
+            clients: Vec::new(),
+            client_positions: BTreeMap::new(),
+            brokers: BTreeMap::new(),
+        }
+    }
+
     /// Books a delta under its series and under the one that contains it, in one step, so that no
     /// snapshot shows a part without its whole.
-    fn book(&mut self, delta: &Delta) {
+    pub(crate) fn book(&mut self, delta: &Delta) {
         let (bytes, at) = (delta.bytes, delta.collected_at);
-        // An empty delta is not an event, and must not start a sample.
-        if bytes.is_zero() {
-            return;
-        }
         if delta.series >= self.routes.len() {
             self.adopt_new_series();
         }
@@ -102,9 +90,19 @@ impl Accounts {
                 account.topics[topic].1.record(bytes, at, self.sampling);
                 account.all_topics.record(bytes, at, self.sampling);
             }
+            Route::Wire { client, direction } => {
+                let rates = self.clients[client].wire.as_mut();
+                rates.expect("opened with its route")[direction as usize].record(
+                    bytes,
+                    at,
+                    self.sampling,
+                );
+            }
             Route::Broker { broker, flow } => {
-                let account = self.brokers.get_mut(&broker);
-                let meters = &mut account.expect("opened with its route").meters;
+                let meters = self
+                    .brokers
+                    .get_mut(&broker)
+                    .expect("opened with its route");
                 for flow in [flow].into_iter().chain(flow.superset()) {
                     meters[flow as usize].mark(bytes, at);
                 }
@@ -127,6 +125,7 @@ impl Accounts {
                         rack,
                         all_topics: SampledRate::default(),
                         topics: Vec::new(),
+                        wire: None,
                     });
                     self.clients.len() - 1
                 });
@@ -135,21 +134,25 @@ impl Accounts {
                 let topic = topics.len() - 1;
                 Route::Topic { client, topic }
             }
+            Subject::Wire { client, direction } => {
+                // A client's first series is its overflow topic, which opened the account.
+                let client = self.client_positions[&client];
+                self.clients[client].wire.get_or_insert_default();
+                Route::Wire { client, direction }
+            }
             Subject::Broker {
                 broker,
                 flow,
                 registered_at,
             } => {
-                self.brokers.entry(broker).or_insert(BrokerAccount {
-                    rack,
-                    meters: [Meter::new(registered_at); Flow::ALL.len()],
-                });
+                let meters = [Meter::new(registered_at); Flow::ALL.len()];
+                self.brokers.entry(broker).or_insert(meters);
                 Route::Broker { broker, flow }
             }
         }
     }
 
-    fn snapshot(&mut self) -> Snapshot {
+    pub(crate) fn snapshot(&mut self) -> Snapshot {
         self.adopt_new_series();
         let now = self.registry.clock().now_millis();
         let (series, max_series) = self.registry.usage();
@@ -157,11 +160,11 @@ impl Accounts {
             .client_positions
             .iter()
             .map(|(key, &position)| self.clients[position].read(key, now, self.sampling));
-        let brokers = self.brokers.iter().map(|(key, account)| BrokerTraffic {
+        let brokers = self.brokers.iter().map(|(key, meters)| BrokerTraffic {
             id: key.id,
-            rack: account.rack.clone(),
+            rack: self.registry.broker_rack(key),
             source: key.source,
-            meters: account.meters.map(|meter| meter.read(now)),
+            meters: meters.map(|meter| meter.read(now)),
         });
         Snapshot {
             clients: clients.collect(),
@@ -190,6 +193,10 @@ impl ClientAccount {
             rack: self.rack.clone(),
             traffic: self.all_topics.read(now, sampling),
             topics,
+            wire: self.wire.as_ref().map(|[sent, received]| WireTraffic {
+                sent: sent.read(now, sampling),
+                received: received.read(now, sampling),
+            }),
         }
     }
 }

@@ -23,4 +23,6 @@ pub use locality::{Locality, Split};
 pub use monitor::{Monitor, pipeline};
 pub use registry::{Broker, Client, Registry};
 pub use series::{Counter, Flow, Role, Source};
-pub use snapshot::{BrokerTraffic, ClientTraffic, Metered, Snapshot, TopicTraffic, Traffic};
+pub use snapshot::{
+    BrokerTraffic, ClientTraffic, Metered, Snapshot, TopicTraffic, Traffic, WireTraffic,
+};

@@ -1,14 +1,18 @@
-//! Joins the counters, the queue and the ledger, with threads or without.
+//! Joins the counters, the queue and the ledger, with a thread or without.
 
-use std::sync::mpsc::{self, RecvTimeoutError, Sender, SyncSender};
-use std::thread::{self, JoinHandle};
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use permitq::{MpscQueue, WorkQueue};
+use permitq::{BatchWorker, MpscQueue, WorkQueue, WorkerBuildError};
 
+use crate::collector::{Counters, Delta};
+use crate::ledger::Accounts;
 use crate::{Collector, Config, Error, Ledger, Registry, Snapshot};
 
-/// Makes the three stages, for a program that drives them itself. [`Monitor`] does it on threads.
+const CLOCK_PANICKED: &str = "the monitor's clock has panicked";
+
+/// Makes the three stages, for a program that drives them itself. [`Monitor`] does it on a thread.
 ///
 /// ```
 /// use rack_traffic::{Config, Locality, Role, pipeline};
@@ -35,13 +39,12 @@ pub fn pipeline(config: &Config) -> Result<(Registry, Collector, Ledger), Error>
     Ok((registry, collector, ledger))
 }
 
-/// Runs a collector and a ledger, on a thread each, until it is dropped.
+/// Collects and books on a thread of its own, until it is dropped.
 #[derive(Debug)]
 pub struct Monitor {
     registry: Registry,
-    // Fields drop in order: hanging up stops the collector, which stops the ledger.
-    requests: Sender<SyncSender<Snapshot>>,
-    _threads: [Joined; 2],
+    accounts: Arc<Mutex<Accounts>>,
+    worker: BatchWorker<Delta>,
 }
 
 impl Monitor {
@@ -51,24 +54,36 @@ impl Monitor {
     ///
     /// If a setting is out of range, or a thread cannot be started.
     pub fn start(config: &Config) -> Result<Self, Error> {
-        let (registry, collector, ledger) = pipeline(config)?;
-        let (requests, incoming) = mpsc::channel();
-        let interval = config.collect_interval;
-        let collecting = Joined::spawn("rack-collector", move || {
-            collect_until_hung_up(collector, &incoming, interval);
-        })?;
-        match Joined::spawn("rack-ledger", move || ledger.run_until_closed()) {
-            Ok(booking) => Ok(Self {
-                registry,
-                requests,
-                _threads: [collecting, booking],
-            }),
-            Err(error) => {
-                // Hang up first, or the join would wait for ever.
-                drop(requests);
-                Err(error)
-            }
-        }
+        config.check()?;
+        let registry = Registry::new(config);
+        let accounts = Arc::new(Mutex::new(Accounts::new(registry.clone(), config.sampling)));
+        let (listed, booked) = (registry.clone(), Arc::clone(&accounts));
+        let every_series = move || {
+            let (count, now) = (listed.series_count(), listed.clock().now_millis());
+            (0..count).map(move |series| (series, now))
+        };
+        let mut counters = Counters::new(registry.clone());
+        let worker = BatchWorker::builder(MpscQueue::try_new(config.queue_capacity)?)
+            .thread_name("rack-monitor")
+            .collect_every(
+                config.collect_interval,
+                every_series,
+                move |(series, now)| counters.take(series, now),
+            )
+            .spawn(move |deltas| {
+                let mut accounts = booked.lock().expect(CLOCK_PANICKED);
+                deltas.iter().for_each(|delta| accounts.book(delta));
+                Ok::<_, Infallible>(())
+            })
+            .map_err(|error| match error {
+                WorkerBuildError::Spawn(cause) => Error::Thread(cause),
+                _ => unreachable!("the settings are checked: {error}"),
+            })?;
+        Ok(Self {
+            registry,
+            accounts,
+            worker,
+        })
     }
 
     /// Where clients and brokers get their counters.
@@ -82,47 +97,7 @@ impl Monitor {
     ///
     /// If a clock given to [`Config::clock`] has panicked.
     pub fn snapshot(&self) -> Snapshot {
-        let (reply, answer) = mpsc::sync_channel(1);
-        let asked = self.requests.send(reply).ok();
-        let snapshot = asked.and_then(|()| answer.recv().ok());
-        snapshot.expect("a monitor thread has panicked")
-    }
-}
-
-fn collect_until_hung_up(
-    mut collector: Collector,
-    requests: &mpsc::Receiver<SyncSender<Snapshot>>,
-    interval: Duration,
-) {
-    loop {
-        match requests.recv_timeout(interval) {
-            Ok(reply) => {
-                if collector.request_snapshot(reply).is_err() {
-                    return;
-                }
-            }
-            Err(RecvTimeoutError::Timeout) => {
-                collector.collect();
-            }
-            Err(RecvTimeoutError::Disconnected) => return,
-        }
-    }
-}
-
-/// A thread that is joined on drop.
-#[derive(Debug)]
-struct Joined(Option<JoinHandle<()>>);
-
-impl Joined {
-    fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<Self, Error> {
-        let thread = thread::Builder::new().name(name.to_owned()).spawn(work);
-        Ok(Self(Some(thread.map_err(Error::Thread)?)))
-    }
-}
-
-impl Drop for Joined {
-    fn drop(&mut self) {
-        // The panic hook has already reported a thread that failed.
-        let _ = self.0.take().map(JoinHandle::join);
+        self.worker.flush(Duration::MAX).expect(CLOCK_PANICKED);
+        self.accounts.lock().expect(CLOCK_PANICKED).snapshot()
     }
 }

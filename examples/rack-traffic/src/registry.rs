@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use foldhash::fast::RandomState;
 
 use crate::config::Clock;
 use crate::locality::named;
-use crate::series::{BrokerKey, ClientKey, Series, Subject};
+use crate::series::{BrokerKey, ClientKey, Direction, Series, Subject};
 use crate::{Config, Counter, Error, Flow, Locality, Role, Source};
 
 /// Where clients and brokers get their counters. Clones share one set of series.
@@ -29,7 +29,7 @@ struct Shared {
 struct Catalogue {
     /// Only ever appended to, so a position names a series for good.
     series: Vec<Series>,
-    /// How many series count against the cap. Those of the overflow clients and brokers do not.
+    /// How many series count against the cap. Overflow and wire series do not.
     charged: usize,
     clients: BTreeMap<ClientKey, Arc<Topics>>,
     brokers: BTreeMap<BrokerKey, Broker>,
@@ -105,6 +105,7 @@ impl Registry {
                 by_name: papaya::HashMap::default(),
                 others: append(&mut catalogue.series, others, rack),
                 capped: AtomicBool::new(client.id.is_none()),
+                wire: OnceLock::new(),
             })
         });
         Ok(Client {
@@ -150,6 +151,40 @@ impl Registry {
         Ok(broker.clone())
     }
 
+    /// Changes the rack that a broker is reported under: one that was down, and so had no known
+    /// rack, when it was registered, say. Bytes that are already counted keep their locality.
+    ///
+    /// It does nothing for a broker that is not registered, or is beyond the cap.
+    ///
+    /// ```
+    /// use rack_traffic::{Config, Monitor, Source};
+    ///
+    /// let monitor = Monitor::start(&Config::default())?;
+    /// monitor.registry().broker(1, None, Source::Measured)?;
+    /// monitor.registry().set_broker_rack(1, Some("a"), Source::Measured);
+    /// assert_eq!(monitor.snapshot().brokers[0].rack.as_deref(), Some("a"));
+    /// # Ok::<(), rack_traffic::Error>(())
+    /// ```
+    pub fn set_broker_rack(&self, id: i32, rack: Option<&str>, source: Source) {
+        let key = BrokerKey {
+            source,
+            id: Some(id),
+        };
+        if let Some(broker) = self.catalogue().brokers.get_mut(&key) {
+            broker.rack = named(rack).map(Arc::from);
+        }
+    }
+
+    pub(crate) fn broker_rack(&self, key: &BrokerKey) -> Option<String> {
+        let catalogue = self.catalogue();
+        catalogue.brokers[key].rack.as_deref().map(str::to_owned)
+    }
+
+    /// How many series there are, counting those that are outside the cap.
+    pub(crate) fn series_count(&self) -> usize {
+        self.catalogue().series.len()
+    }
+
     /// Copies what `pick` wants from each series after the first `known`.
     pub(crate) fn series_after<T>(&self, known: usize, pick: impl Fn(&Series) -> T) -> Vec<T> {
         self.catalogue().series[known..].iter().map(pick).collect()
@@ -189,6 +224,8 @@ struct Topics {
     others: Counter,
     /// Set once the cap has refused a topic, to keep later ones off the lock. Only a hint.
     capped: AtomicBool,
+    /// One counter for each [`Direction`], made at first use.
+    wire: OnceLock<[Counter; 2]>,
 }
 
 impl Client {
@@ -207,6 +244,22 @@ impl Client {
     /// Looks a topic up and adds to it. Only a topic's first use takes a lock.
     pub fn add(&self, topic: &str, locality: Locality, bytes: u64) {
         self.with_topic(topic, |counter| counter.add(locality, bytes));
+    }
+
+    /// The counters of wire bytes, sent then received. The cap on clients also bounds these.
+    pub(crate) fn wire(&self) -> &[Counter; 2] {
+        let topics = &*self.topics;
+        topics.wire.get_or_init(|| {
+            let series = &mut self.registry.catalogue().series;
+            [Direction::Sent, Direction::Received].map(|direction| {
+                let client = topics.client.clone();
+                append(
+                    series,
+                    Subject::Wire { client, direction },
+                    topics.rack.as_deref(),
+                )
+            })
+        })
     }
 
     fn with_topic<R>(&self, name: &str, visit: impl FnOnce(&Counter) -> R) -> R {

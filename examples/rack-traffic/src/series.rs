@@ -132,6 +132,13 @@ pub(crate) struct BrokerKey {
     pub(crate) id: Option<i32>,
 }
 
+/// Which way bytes went over a client's connections.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Direction {
+    Sent,
+    Received,
+}
+
 /// What a series counts.
 #[derive(Clone, Debug)]
 pub(crate) enum Subject {
@@ -139,6 +146,10 @@ pub(crate) enum Subject {
     Topic {
         client: ClientKey,
         name: Option<String>,
+    },
+    Wire {
+        client: ClientKey,
+        direction: Direction,
     },
     Broker {
         broker: BrokerKey,

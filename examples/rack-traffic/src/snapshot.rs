@@ -30,6 +30,18 @@ pub struct ClientTraffic {
     pub traffic: Traffic,
     /// Each topic.
     pub topics: Vec<TopicTraffic>,
+    /// What went over its connections, once its [`Hook`](crate::Hook) has been given statistics.
+    pub wire: Option<WireTraffic>,
+}
+
+/// The bytes of a client's requests and replies, as they were encoded and compressed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct WireTraffic {
+    /// From the client to the brokers.
+    pub sent: Traffic,
+    /// From the brokers to the client.
+    pub received: Traffic,
 }
 
 /// A client's figures for one topic.

@@ -1,23 +1,30 @@
-//! Counts each message under the broker that served it.
+//! Counts each message, and each byte on the wire, under the broker at the other end.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rdkafka::consumer::ConsumerContext;
 use rdkafka::message::{BorrowedMessage, DeliveryResult};
 use rdkafka::producer::ProducerContext;
-use rdkafka::{ClientConfig, ClientContext, Message};
+use rdkafka::{ClientConfig, ClientContext, Message, Statistics};
 
 use super::ffi;
+use super::wire::WireTotals;
 use crate::{Client, Error, Locality, Racks, Registry, Role};
 
 /// librdkafka's `client.id` when none is set.
 const DEFAULT_CLIENT_ID: &str = "rdkafka";
 
-/// Counts one `rdkafka` client's messages.
+/// Counts one `rdkafka` client's messages and wire bytes.
 ///
-/// For a `BaseProducer` or `ThreadedProducer`, use it as the context. For a consumer, or from the
-/// `delivery` of a context of your own, call [`record`](Self::record).
+/// As the context of any client that sets `statistics.interval.ms`, it counts wire bytes. As that
+/// of a `BaseProducer` or `ThreadedProducer`, it also counts messages. For a consumer's messages,
+/// call [`record`](Self::record). A context of your own calls `record` from its `delivery`, and
+/// [`record_statistics`](Self::record_statistics) from its `stats`.
 #[derive(Clone, Debug)]
 pub struct Hook {
     client: Client,
     racks: Racks,
+    wire: Arc<Mutex<WireTotals>>,
 }
 
 impl Hook {
@@ -59,8 +66,11 @@ impl Hook {
 
     /// A hook for a client that you registered, such as one whose rack is not in `client.rack`.
     pub fn new(client: Client, racks: &Racks) -> Self {
-        let racks = racks.clone();
-        Self { client, racks }
+        Self {
+            client,
+            racks: racks.clone(),
+            wire: Arc::default(),
+        }
     }
 
     fn configured(
@@ -76,16 +86,50 @@ impl Hook {
 
     /// Counts the key and value of a message that was consumed or successfully delivered.
     pub fn record(&self, message: &BorrowedMessage<'_>) {
-        let locality = match ffi::serving_broker(message) {
-            Some(broker) => self.racks.locality(self.client.rack(), broker),
-            None => Locality::Unknown,
-        };
+        let locality = self.locality(ffi::serving_broker(message));
         let bytes = message.key_len() as u64 + message.payload_len() as u64;
         self.client.add(message.topic(), locality, bytes);
     }
+
+    /// Counts the wire bytes that a client has moved since its last statistics.
+    ///
+    /// Give all of a client's statistics, in order, to one hook or its clones.
+    ///
+    /// ```
+    /// struct Context(rack_traffic::Hook);
+    ///
+    /// impl rdkafka::ClientContext for Context {
+    ///     fn stats(&self, statistics: rdkafka::Statistics) {
+    ///         self.0.record_statistics(&statistics);
+    ///     }
+    /// }
+    /// ```
+    pub fn record_statistics(&self, statistics: &Statistics) {
+        let counters = self.client.wire();
+        let mut totals = self.wire.lock().unwrap_or_else(PoisonError::into_inner);
+        totals.advance(statistics, |broker, bytes| {
+            let locality = self.locality(broker);
+            for (counter, bytes) in counters.iter().zip(bytes) {
+                counter.add(locality, bytes);
+            }
+        });
+    }
+
+    fn locality(&self, broker: Option<i32>) -> Locality {
+        match broker {
+            Some(broker) => self.racks.locality(self.client.rack(), broker),
+            None => Locality::Unknown,
+        }
+    }
 }
 
-impl ClientContext for Hook {}
+impl ClientContext for Hook {
+    fn stats(&self, statistics: Statistics) {
+        self.record_statistics(&statistics);
+    }
+}
+
+impl ConsumerContext for Hook {}
 
 impl ProducerContext for Hook {
     type DeliveryOpaque = ();

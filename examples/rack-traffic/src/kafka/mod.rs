@@ -5,6 +5,7 @@ mod ffi;
 mod hook;
 mod lookup;
 mod racks;
+mod wire;
 
 pub use hook::Hook;
 pub use racks::Racks;

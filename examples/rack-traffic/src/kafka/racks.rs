@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use foldhash::fast::RandomState;
-use permitq::{MpscQueue, Wake, WorkQueue};
+use permitq::{MpscQueue, Sender, Wake, WorkQueue};
 use rdkafka::client::Client;
 use rdkafka::{ClientConfig, ClientContext};
 
@@ -33,15 +33,8 @@ struct Shared {
     /// A broker that has left stays here: its messages may still be waiting to be polled.
     by_broker: papaya::HashMap<i32, Option<String>, RandomState>,
     /// Asks the watcher for a lookup. While one request is pending, another costs only a read.
-    watcher: Option<permitq::Producer<()>>,
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        if let Some(watcher) = &self.watcher {
-            watcher.close();
-        }
-    }
+    /// Dropping it ends the watcher.
+    watcher: Option<Sender<()>>,
 }
 
 impl Racks {
@@ -66,7 +59,7 @@ impl Racks {
         let requests = MpscQueue::new(1);
         let racks = Self(Arc::new(Shared {
             by_broker: papaya::HashMap::default(),
-            watcher: Some(requests.producer()),
+            watcher: Some(requests.sender()),
         }));
         racks.learn(look_up().map_err(Error::Lookup)?);
         let watched = Arc::downgrade(&racks.0);

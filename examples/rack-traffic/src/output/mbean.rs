@@ -1,7 +1,7 @@
 //! Kafka's names for the figures. JSON and Prometheus are both written from these.
 
 use super::OTHER;
-use crate::{BrokerTraffic, ClientTraffic, Flow, Role, Snapshot, Split, TopicTraffic};
+use crate::{BrokerTraffic, ClientTraffic, Flow, Role, Snapshot, Split, TopicTraffic, Traffic};
 
 /// A group of figures under one JMX object name.
 pub(super) struct MBean {
@@ -70,31 +70,60 @@ pub(super) fn mbeans(snapshot: &Snapshot) -> impl Iterator<Item = MBean> {
         // Kafka has a figure for all topics together only for consumers.
         let all_topics = (client.role == Role::Consumer).then_some(None);
         let topics = all_topics.into_iter().chain(client.topics.iter().map(Some));
-        topics.map(move |topic| client_mbean(client, topic))
+        topics.map(move |topic| message_mbean(client, topic))
     });
     let brokers = snapshot.brokers.iter().flat_map(|broker| {
         let meters = Flow::ALL.into_iter();
         meters.flat_map(move |flow| PARTS.iter().map(move |p| broker_mbean(broker, flow, p)))
     });
-    clients.chain(brokers)
+    let wires = snapshot.clients.iter().filter_map(wire_mbean);
+    clients.chain(wires).chain(brokers)
 }
 
-fn client_mbean(client: &ClientTraffic, topic: Option<&TopicTraffic>) -> MBean {
-    let (group, stem, prometheus_prefix, [total_help, rate_help]) = match client.role {
+fn message_mbean(client: &ClientTraffic, topic: Option<&TopicTraffic>) -> MBean {
+    let (group, prometheus_prefix, stem, help) = match client.role {
         Role::Producer => (
             "kafka.producer:type=producer-topic-metrics",
-            "byte",
             "kafka_producer_topic",
+            "byte",
             ["Bytes sent", "Bytes sent a second"],
         ),
         Role::Consumer => (
             "kafka.consumer:type=consumer-fetch-manager-metrics",
-            "bytes-consumed",
             "kafka_consumer_fetch_manager",
+            "bytes-consumed",
             ["Bytes consumed", "Bytes consumed a second"],
         ),
     };
+    let traffic = topic.map_or(client.traffic, |topic| topic.traffic);
+    let attributes = client_attributes(prometheus_prefix, stem, help, traffic);
+    client_mbean(group, client, topic, attributes.collect())
+}
 
+fn wire_mbean(client: &ClientTraffic) -> Option<MBean> {
+    let (wire, role) = (client.wire?, client.role.name());
+    let (group, prefix) = (
+        format!("kafka.{role}:type={role}-metrics"),
+        format!("kafka_{role}"),
+    );
+    let help = ["Wire bytes sent", "Wire bytes sent a second"];
+    let sent = client_attributes(&prefix, "outgoing-byte", help, wire.sent);
+    let help = ["Wire bytes received", "Wire bytes received a second"];
+    let received = client_attributes(&prefix, "incoming-byte", help, wire.received);
+    Some(client_mbean(
+        &group,
+        client,
+        None,
+        sent.chain(received).collect(),
+    ))
+}
+
+fn client_mbean(
+    group: &str,
+    client: &ClientTraffic,
+    topic: Option<&TopicTraffic>,
+    attributes: Vec<Attribute>,
+) -> MBean {
     let id = client.id.as_deref().unwrap_or(OTHER);
     let mut name = format!("{group},client-id={}", jmx_value(id));
     let mut labels = vec![("client_id", id.to_owned())];
@@ -114,9 +143,20 @@ fn client_mbean(client: &ClientTraffic, topic: Option<&TopicTraffic>) -> MBean {
         name += &format!(",overflow={what}");
         labels.push(("overflow", what.to_owned()));
     }
+    MBean {
+        name,
+        labels,
+        attributes,
+    }
+}
 
-    let traffic = topic.map_or(&client.traffic, |topic| &topic.traffic);
-    let attributes = PARTS.iter().flat_map(|part| {
+fn client_attributes(
+    prometheus_prefix: &str,
+    stem: &str,
+    [total_help, rate_help]: [&'static str; 2],
+    traffic: Traffic,
+) -> impl Iterator<Item = Attribute> {
+    PARTS.iter().flat_map(move |part| {
         let total = Value::Total((part.total)(&traffic.total));
         let rate = Value::Rate((part.rate)(&traffic.rate));
         [("total", total_help, total), ("rate", rate_help, rate)].map(|(suffix, help, value)| {
@@ -128,12 +168,7 @@ fn client_mbean(client: &ClientTraffic, topic: Option<&TopicTraffic>) -> MBean {
                 value,
             }
         })
-    });
-    MBean {
-        name,
-        labels,
-        attributes: attributes.collect(),
-    }
+    })
 }
 
 fn broker_mbean(broker: &BrokerTraffic, flow: Flow, part: &Part) -> MBean {

@@ -9,7 +9,7 @@ use super::mbean::{Value, mbeans};
 use crate::Snapshot;
 
 impl Snapshot {
-    /// Prometheus's text format, version 0.0.4, under the names that the JMX exporter would give.
+    /// Prometheus's text format, version 0.0.4, under names modelled on the JMX exporter's.
     pub fn to_prometheus(&self) -> String {
         let mut families = BTreeMap::new();
         for mbean in mbeans(self) {

@@ -19,6 +19,11 @@ impl Snapshot {
             let rows = self.clients.iter().flat_map(client_rows);
             sections.push(lay_out(&["ROLE", "CLIENT", "RACK", "TOPIC"], rows));
         }
+        if self.clients.iter().any(|client| client.wire.is_some()) {
+            let rows = self.clients.iter().filter_map(wire_rows).flatten();
+            let table = lay_out(&["ROLE", "CLIENT", "RACK", "DIRECTION"], rows);
+            sections.push(format!("On the wire (encoded and compressed):\n{table}"));
+        }
         for brokers in self.brokers.chunk_by(|a, b| a.source == b.source) {
             let title = match brokers[0].source {
                 Source::Measured => "Brokers:",
@@ -39,10 +44,14 @@ impl Snapshot {
     }
 }
 
-fn client_rows(client: &ClientTraffic) -> Vec<Row> {
+fn client_row(client: &ClientTraffic, what: &str, bytes: Split<u64>) -> Row {
     let id = client.id.as_deref().unwrap_or(OTHER);
     let rack = client.rack.as_deref().unwrap_or(NONE);
-    let line = |topic, bytes| row(&[client.role.name(), id, rack, topic], bytes);
+    row(&[client.role.name(), id, rack, what], bytes)
+}
+
+fn client_rows(client: &ClientTraffic) -> Vec<Row> {
+    let line = |topic, bytes| client_row(client, topic, bytes);
     let mut rows: Vec<_> = (client.topics.iter())
         .map(|topic| line(topic.name.as_deref().unwrap_or(OTHER), topic.traffic.total))
         .collect();
@@ -50,6 +59,14 @@ fn client_rows(client: &ClientTraffic) -> Vec<Row> {
         rows.push(line("(all)", client.traffic.total));
     }
     rows
+}
+
+fn wire_rows(client: &ClientTraffic) -> Option<[Row; 2]> {
+    let wire = client.wire?;
+    Some([
+        client_row(client, "sent", wire.sent.total),
+        client_row(client, "received", wire.received.total),
+    ])
 }
 
 fn broker_rows(broker: &BrokerTraffic) -> [Row; Flow::ALL.len()] {

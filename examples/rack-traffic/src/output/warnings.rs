@@ -1,7 +1,10 @@
 //! What an operator should look into.
 
 use super::printable;
-use crate::{ClientTraffic, Role, Snapshot};
+use crate::{ClientTraffic, Role, Snapshot, Split};
+
+/// Fewer wire bytes than this may be nothing but requests for metadata.
+const TELLING_WIRE_BYTES: u64 = 100_000;
 
 impl Snapshot {
     /// A sentence for each client that has no rack, or whose bytes are mostly cross rack or mostly
@@ -27,7 +30,7 @@ fn client_warning(client: &ClientTraffic) -> Option<String> {
         ));
     };
 
-    let bytes = client.traffic.total;
+    let bytes = bytes_to_judge(client);
     let is_most = |part: u64| part > bytes.full() / 2;
     let percent = |part: u64| part as f64 * 100.0 / bytes.full() as f64;
     if is_most(bytes.cross_rack) {
@@ -50,5 +53,16 @@ fn client_warning(client: &ClientTraffic) -> Option<String> {
         ))
     } else {
         None
+    }
+}
+
+/// A `FutureProducer` shows its hook no message, so it is judged by what it sent on the wire.
+fn bytes_to_judge(client: &ClientTraffic) -> Split<u64> {
+    let messages = client.traffic.total;
+    let sent = client.wire.map(|wire| wire.sent.total).unwrap_or_default();
+    if client.role == Role::Producer && messages.is_zero() && sent.full() >= TELLING_WIRE_BYTES {
+        sent
+    } else {
+        messages
     }
 }

@@ -1,16 +1,17 @@
 //! The command, run as a user runs it.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaRespErr;
 use serde_json::Value;
 
-use crate::support::{PATIENCE, TOPIC, cluster, eventually};
+use crate::support::{PATIENCE, TOPIC, cluster, eventually, start, take_down};
 
 fn demo(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_rack-traffic"));
@@ -20,14 +21,14 @@ fn demo(arguments: &str) -> Command {
 }
 
 fn report(arguments: &str) -> String {
-    let output = demo(arguments).output().unwrap();
+    let output = start(&mut demo(arguments)).wait_with_output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
 
 #[track_caller]
 fn assert_fails(arguments: &str, cause: &str) {
-    let output = demo(arguments).output().unwrap();
+    let output = start(&mut demo(arguments)).wait_with_output().unwrap();
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success() && output.stdout.is_empty());
     assert!(message.contains(cause), "{arguments}: {message}");
@@ -42,7 +43,7 @@ struct Serving {
 impl Serving {
     fn start(arguments: &str) -> Self {
         let arguments = format!("--listen 127.0.0.1:0 {arguments}");
-        let mut child = demo(&arguments).spawn().unwrap();
+        let mut child = start(&mut demo(&arguments));
         let mut line = String::new();
         let mut messages = BufReader::new(child.stderr.as_mut().unwrap());
         messages.read_line(&mut line).unwrap();
@@ -58,6 +59,16 @@ impl Serving {
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
         response
+    }
+
+    /// Sends Ctrl-C, and returns the report.
+    fn interrupt(&mut self) -> String {
+        let interrupt = format!("kill -INT {}", self.child.id());
+        let sent = start(Command::new("sh").args(["-c", &interrupt])).wait();
+        assert!(sent.unwrap().success());
+        let report = io::read_to_string(self.child.stdout.take().unwrap()).unwrap();
+        assert!(self.child.wait().unwrap().success());
+        report
     }
 
     fn scrape_until(&self, is_ready: impl Fn(&str) -> bool) -> String {
@@ -83,6 +94,21 @@ fn consumed(metrics: &str, client: &str, part: &str) -> Option<u64> {
     line.rsplit(' ').next()?.parse().ok()
 }
 
+/// The flags that read [`TOPIC`] from rack "a".
+fn own_cluster(config: &ClientConfig) -> String {
+    let servers = config.get("bootstrap.servers").unwrap();
+    format!("--bootstrap-servers {servers} --topic {TOPIC} --rack a -X fetch.wait.max.ms=20")
+}
+
+/// Writes a message of each size, to partition 0, 1 and so on.
+fn produce(producer: &BaseProducer, sizes: &[usize]) {
+    for (partition, &bytes) in (0..).zip(sizes) {
+        let record = BaseRecord::<(), _>::to(TOPIC).partition(partition);
+        producer.send(record.payload(&vec![0; bytes])).unwrap();
+    }
+    producer.flush(PATIENCE).unwrap();
+}
+
 #[test]
 fn the_table_shows_the_saving() {
     let table = report("");
@@ -92,6 +118,7 @@ fn the_table_shows_the_saving() {
         "producer till - payments 600,000 0 0 600,000 -",
         "consumer leader-reader rack-a orders 600,000 200,000 400,000 0 33.3%",
         "consumer follower-reader rack-a payments 600,000 600,000 0 0 100.0%",
+        "On the wire",
         "derived from the replica assignment",
         "1 rack-a replication out 800,000 0 800,000 0 0.0%",
         "warning: producer till has no rack",
@@ -107,6 +134,9 @@ fn json_is_all_that_goes_to_standard_output() {
     let mbeans = document["mbeans"].as_array().unwrap();
     assert_eq!(mbeans[0]["attributes"]["byte-in-rack-total"], 200_000);
     assert_eq!(mbeans.last().unwrap()["labels"]["source"], "derived");
+    let wire = "kafka.consumer:type=consumer-metrics,client-id=follower-reader";
+    let wire = mbeans.iter().find(|mbean| mbean["name"] == wire).unwrap();
+    assert!(wire["attributes"]["incoming-byte-in-rack-total"].as_u64() > Some(500_000));
 }
 
 #[test]
@@ -126,47 +156,166 @@ fn it_serves_metrics_until_interrupted_and_then_reports() {
     }
     assert!(serving.request("HEAD /metrics").ends_with("\r\n\r\n"));
 
-    let interrupt = format!("kill -INT {}", serving.child.id());
-    let sent = Command::new("sh").args(["-c", &interrupt]).status();
-    assert!(sent.unwrap().success());
-    let mut report = String::new();
-    let mut stdout = serving.child.stdout.take().unwrap();
-    stdout.read_to_string(&mut report).unwrap();
-    assert!(serving.child.wait().unwrap().success());
+    let report = serving.interrupt();
     assert!(report.starts_with("# HELP") && in_rack(&report) > Some(600_000));
 }
 
 #[test]
 fn it_reads_a_users_cluster_and_writes_nothing() {
-    let (cluster, config) = cluster(&["a", "a", "b"]);
+    let (_cluster, config) = cluster(&["a", "a", "b"]);
     let producer: BaseProducer = config.create().unwrap();
-    for (partition, bytes) in [(0, 1), (1, 20), (2, 300)] {
-        let record = BaseRecord::<(), _>::to(TOPIC).partition(partition);
-        producer.send(record.payload(&vec![0; bytes])).unwrap();
-    }
-    producer.flush(PATIENCE).unwrap();
+    produce(&producer, &[1000; 3]);
+    let serving = Serving::start(&own_cluster(&config));
+    let readers = ["leader-reader", "follower-reader"];
+    let totals = |metrics: &str| readers.map(|reader| consumed(metrics, reader, ""));
 
-    let servers = cluster.bootstrap_servers();
-    let serving = Serving::start(&format!(
-        "--bootstrap-servers {servers} --topic {TOPIC} --rack a -X fetch.wait.max.ms=20"
-    ));
+    // What it reads from before the start is not being replicated now.
+    serving.scrape_until(|metrics| totals(metrics) == [Some(3000); 2]);
+    let idle =
+        serving.scrape_until(|metrics| metrics.contains("kafka_consumer_incoming_byte_total"));
+    let brokers: Vec<_> = idle
+        .lines()
+        .filter(|line| line.starts_with("kafka_server"))
+        .collect();
+    assert!(
+        !brokers.is_empty() && brokers.iter().all(|line| line.ends_with(" 0")),
+        "{idle}"
+    );
+
+    produce(&producer, &[1, 20, 300]);
     // Broker 2 copies partition 0 from its own rack, and partition 2 from another.
     let copied = |part, bytes| {
         format!(r#"replicationbytesin{part}_total{{broker="2",source="derived",rack="a"}} {bytes}"#)
             + "\n"
     };
-    let readers = ["leader-reader", "follower-reader"];
     let metrics = serving.scrape_until(|metrics| {
-        readers.map(|reader| consumed(metrics, reader, "")) == [Some(321); 2]
+        totals(metrics) == [Some(3321); 2]
             && metrics.contains(&copied("", 301))
             && metrics.contains(&copied("inrack", 1))
     });
     for reader in readers {
-        assert_eq!(consumed(&metrics, reader, "_in_rack"), Some(21));
+        assert_eq!(consumed(&metrics, reader, "_in_rack"), Some(2021));
     }
     for partition in 0..3 {
         let watermarks = (producer.client()).fetch_watermarks(TOPIC, partition, PATIENCE);
-        assert_eq!(watermarks.unwrap(), (0, 1));
+        assert_eq!(watermarks.unwrap(), (0, 2));
+    }
+}
+
+#[test]
+fn a_broker_that_was_down_at_the_start_gets_its_rack_when_it_returns() {
+    let (cluster, config) = cluster(&["a", "b"]);
+    let producer: BaseProducer = config.create().unwrap();
+    take_down(&cluster, 2);
+    let serving = Serving::start(&own_cluster(&config));
+    serving.scrape_until(|metrics| metrics.contains(r#"{broker="2",source="derived"}"#));
+
+    cluster.broker_up(2).unwrap();
+    let labels = r#"{broker="2",source="derived",rack="b"}"#;
+    serving.scrape_until(|metrics| metrics.contains(labels));
+    produce(&producer, &[5, 70]);
+    serving.scrape_until(|metrics| {
+        metrics.contains(&format!("replicationbytesincrossrack_total{labels} 5\n"))
+            && metrics.contains(&format!("replicationbytesoutcrossrack_total{labels} 70\n"))
+    });
+}
+
+#[test]
+fn ctrl_c_does_not_wait_for_brokers_that_are_down() {
+    // A question to the cluster times out after 10 s, so this cannot have waited for one.
+    let interrupt = |mut serving: Serving| {
+        let sent = Instant::now();
+        let report = serving.interrupt();
+        assert!(sent.elapsed() < Duration::from_secs(6));
+        report
+    };
+    let (cluster, config) = cluster(&["a"]);
+    produce(&config.create().unwrap(), &[77]);
+    let serving = Serving::start(&own_cluster(&config));
+    serving.scrape_until(|metrics| consumed(metrics, "leader-reader", "") == Some(77));
+    take_down(&cluster, 1);
+    // Long enough for it to have asked where the partitions are.
+    thread::sleep(Duration::from_millis(2500));
+    assert!(interrupt(serving).contains(" 77 "));
+
+    let never_connected = Serving::start(&own_cluster(&config));
+    assert!(interrupt(never_connected).contains("No client"));
+}
+
+/// Stores a batch that is marked as compressed with `codec`, which this build cannot produce.
+fn produce_marked(broker: &str, codec: u8) {
+    let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+    let batch: [&[u8]; 7] = [
+        &[0, 0, 0, 0, 2], // The leader's epoch, and the format.
+        &[0; 4],          // A checksum, which nobody checks by default.
+        &[0, codec],
+        &[0; 20],      // The last offset's delta, and two times.
+        &[0xff; 14],   // No producer id, epoch or sequence.
+        &[0, 0, 0, 1], // One record.
+        b"never decompressed",
+    ];
+    let request: [&[u8]; 6] = [
+        &[0, 0, 0, 3, 0, 0, 0, 1, 0xff, 0xff], // Produce, version 3, request 1, no client id.
+        &[0xff, 0xff, 0, 1, 0, 0, 9, 0],       // No transaction, one acknowledgement, a time-out.
+        &[0, 0, 0, 1, 0, TOPIC.len() as u8],   // One topic.
+        TOPIC.as_bytes(),
+        &[0, 0, 0, 1, 0, 0, 0, 0], // One partition: the first.
+        &sized(&[vec![0; 8], sized(&batch.concat())].concat()),
+    ];
+    let mut stream = TcpStream::connect(broker).unwrap();
+    stream.write_all(&sized(&request.concat())).unwrap();
+    stream.read_exact(&mut [0; 4]).unwrap();
+}
+
+#[test]
+fn a_codec_that_is_not_built_in_is_named_with_the_remedy() {
+    let features = ClientConfig::new().create_native_config().unwrap();
+    let features = features.get("builtin.features").unwrap();
+    for (name, codec) in [("gzip", 1), ("zstd", 4)] {
+        if features.contains(name) {
+            continue;
+        }
+        let (cluster, config) = cluster(&["a"]);
+        produce_marked(&cluster.bootstrap_servers(), codec);
+        let mut serving = Serving::start(&own_cluster(&config));
+        let lines = BufReader::new(serving.child.stderr.take().unwrap()).lines();
+        let warning = lines
+            .map(Result::unwrap)
+            .find(|line| line.starts_with("warning"));
+        let warning = warning.unwrap();
+        assert!(warning.contains(name), "{warning}");
+        assert!(warning.contains("--features rdkafka/libz,rdkafka/zstd"));
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn closed_output_ends_it_quietly() {
+    let (_cluster, config) = cluster(&["a"]);
+    let endless = "--listen 127.0.0.1:0";
+    let own = format!("{endless} {}", own_cluster(&config));
+    let failing = format!("{own} -X oops=1");
+    for (arguments, codes) in [
+        ("", 0..=0),
+        (endless, 0..=0),
+        (&own, 0..=0),
+        (&failing, 0..=1),
+    ] {
+        let (_, closed) = io::pipe().unwrap();
+        let mut command = demo(arguments);
+        command.stdout(closed.try_clone().unwrap()).stderr(closed);
+        let mut run = Serving {
+            child: start(&mut command),
+            address: String::new(),
+        };
+        let status = eventually("it to end", || {
+            thread::sleep(Duration::from_millis(10));
+            run.child.try_wait().unwrap()
+        });
+        assert!(
+            codes.contains(&status.code().unwrap()),
+            "{arguments}: {status}"
+        );
     }
 }
 
@@ -176,7 +325,9 @@ fn a_rack_with_no_replica_is_pointed_out() {
     let servers = cluster.bootstrap_servers();
     for (rack, is_misspelt) in [("A", true), ("b", false)] {
         let own = format!("--bootstrap-servers {servers} --topic {TOPIC} --rack {rack}");
-        let output = demo(&own).args(["--duration", "0.01"]).output().unwrap();
+        let output = start(demo(&own).args(["--duration", "0.01"]))
+            .wait_with_output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
         let messages = String::from_utf8_lossy(&output.stderr);
         assert_eq!(messages.contains(r#"only in {"a", "b"}"#), is_misspelt);

@@ -12,7 +12,7 @@ use rdkafka::statistics::Partition;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use rdkafka::{ClientConfig, ClientContext, Offset, Statistics, TopicPartitionList};
 
-use crate::support::{PATIENCE, TOPIC, cluster, eventually, split};
+use crate::support::{PATIENCE, TOPIC, cluster, eventually, split, take_down};
 
 const POLL: Duration = Duration::from_millis(10);
 /// Brokers 1 to 4. The clients are in rack "a".
@@ -203,7 +203,7 @@ fn a_delivery_counts_once_under_the_broker_that_took_it() {
 #[test]
 fn racks_are_learnt_through_a_users_client_with_a_broker_down() {
     let (cluster, config) = cluster(&["a", "b", ""]);
-    cluster.broker_down(1).unwrap();
+    take_down(&cluster, 1);
     let producer: BaseProducer = config.create().unwrap();
     let racks = Racks::default();
     assert_eq!(racks.locality(Some("b"), 2), Locality::Unknown);
@@ -220,7 +220,7 @@ fn racks_are_learnt_through_a_users_client_with_a_broker_down() {
 #[test]
 fn a_cluster_that_is_down_is_an_error_that_names_the_address() {
     let (cluster, config) = cluster(&["a"]);
-    cluster.broker_down(1).unwrap();
+    take_down(&cluster, 1);
     eventually("the connection to fail within the time-out", || {
         let error = Racks::watch(&config, Duration::from_millis(200)).unwrap_err();
         assert!(matches!(error, Error::Lookup(_)), "{error}");

@@ -7,3 +7,4 @@ mod output;
 mod rates;
 mod series;
 mod support;
+mod wire;

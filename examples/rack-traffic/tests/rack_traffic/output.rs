@@ -105,7 +105,7 @@ fn each_in_rack_metric_stands_beside_its_counterpart() {
 }
 
 #[test]
-fn prometheus_names_are_the_jmx_exporters() {
+fn prometheus_names_are_modelled_on_the_jmx_exporters() {
     let text = example().to_prometheus();
     for line in [
         "# TYPE kafka_producer_topic_byte_in_rack_total counter",

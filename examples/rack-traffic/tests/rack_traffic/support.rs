@@ -1,5 +1,8 @@
-use std::sync::Arc;
+use std::io::Read;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rack_traffic::{
@@ -129,4 +132,23 @@ pub fn cluster(racks: &[&str]) -> (MockCluster<'static, DefaultProducerContext>,
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", cluster.bootstrap_servers());
     (cluster, config)
+}
+
+/// A mock broker goes down by closing its socket and binding the port again, and aborts the process if
+/// it cannot. A child that is starting has a copy of every socket, so the two must not overlap.
+static SOCKETS: Mutex<()> = Mutex::new(());
+
+pub fn take_down(cluster: &MockCluster<'_, DefaultProducerContext>, broker: i32) {
+    let _sockets = SOCKETS.lock();
+    cluster.broker_down(broker).unwrap();
+}
+
+pub fn start(command: &mut Command) -> Child {
+    let _sockets = SOCKETS.lock();
+    let (mut ours, inherited) = UnixStream::pair().unwrap();
+    let child = command.spawn().unwrap();
+    // `spawn` can return before the child has closed its copies. This read ends when it has.
+    drop(inherited);
+    ours.read_to_end(&mut Vec::new()).unwrap();
+    child
 }

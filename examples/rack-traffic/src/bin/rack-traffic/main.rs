@@ -2,30 +2,31 @@
 //! reports how much of the traffic crossed racks.
 
 mod cli;
+mod console;
 mod mock;
 mod own_cluster;
 mod reader;
 mod replication;
 mod serve;
+mod stop;
+mod survey;
 
-use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
 use rack_traffic::{Config, Monitor};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::cli::{Format, Options};
+use crate::console::note;
+use crate::stop::Stop;
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 fn main() -> ExitCode {
     match demo(&cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
+            note(format!("error: {error}"));
             ExitCode::FAILURE
         }
     }
@@ -37,11 +38,11 @@ fn demo(options: &Options) -> Result<()> {
     if let Some(address) = options.listen {
         let bound = serve::start(address, &monitor)
             .map_err(|error| format!("cannot listen on {address}: {error}"))?;
-        eprintln!("serving http://{bound}/metrics");
+        note(format!("serving http://{bound}/metrics"));
     }
     match &options.own_cluster {
         Some(cluster) => own_cluster::run(cluster, monitor.registry(), &stop)?,
-        None => mock::run(monitor.registry(), &stop)?,
+        None => mock::run(&monitor, &stop)?,
     }
 
     let snapshot = monitor.snapshot();
@@ -50,30 +51,5 @@ fn demo(options: &Options) -> Result<()> {
         Format::Json => snapshot.to_json(),
         Format::Prometheus => snapshot.to_prometheus(),
     };
-    match io::stdout().write_all(report.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-/// When to stop the traffic and report: after a time, if one is set, or on a signal.
-struct Stop {
-    signalled: Arc<AtomicBool>,
-    after: Option<Duration>,
-}
-
-impl Stop {
-    fn on_signal(after: Option<Duration>) -> io::Result<Self> {
-        let signalled = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            // In this order, the first signal asks for the report and a second ends the process.
-            signal_hook::flag::register_conditional_default(signal, Arc::clone(&signalled))?;
-            signal_hook::flag::register(signal, Arc::clone(&signalled))?;
-        }
-        Ok(Self { signalled, after })
-    }
-
-    fn is_due(&self, started: Instant) -> bool {
-        self.signalled.load(Relaxed) || self.after.is_some_and(|after| started.elapsed() >= after)
-    }
+    Ok(console::report(&report)?)
 }

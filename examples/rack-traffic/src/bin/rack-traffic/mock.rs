@@ -6,14 +6,16 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rack_traffic::{Hook, Racks, Registry};
+use rack_traffic::{ClientTraffic, Hook, Monitor, Racks};
 use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use crate::reader::{ReadFrom, Reader, Site, TIMEOUT};
+use crate::Result;
+use crate::reader::{ReadFrom, Reader, Site};
 use crate::replication::Replication;
-use crate::{Result, Stop};
+use crate::stop::Stop;
+use crate::survey::TIMEOUT;
 
 const BROKERS: [(i32, &str); 3] = [(1, "rack-a"), (2, "rack-b"), (3, "rack-c")];
 /// The clients run beside the first broker.
@@ -23,9 +25,10 @@ const MESSAGES_PER_ROUND: i32 = 600;
 const MESSAGE_BYTES: usize = 1000;
 const ROUND_INTERVAL: Duration = Duration::from_millis(250);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(60);
+const STATISTICS_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Runs one round of traffic, then more until `stop`.
-pub fn run(registry: &Registry, stop: &Stop) -> Result<()> {
+pub fn run(monitor: &Monitor, stop: &Stop) -> Result<()> {
     let cluster = MockCluster::new(BROKERS.len() as i32)?;
     for (broker, rack) in BROKERS {
         cluster.broker_rack(broker, rack)?;
@@ -43,11 +46,15 @@ pub fn run(registry: &Registry, stop: &Stop) -> Result<()> {
     let mut config = ClientConfig::new();
     config
         .set("bootstrap.servers", cluster.bootstrap_servers())
+        .set(
+            "statistics.interval.ms",
+            STATISTICS_INTERVAL.as_millis().to_string(),
+        )
         // The mock answers an empty fetch only when this time is up.
         .set("fetch.wait.max.ms", "20");
     let site = Site {
         config: &config,
-        registry,
+        registry: monitor.registry(),
         racks: &Racks::watch(&config, TIMEOUT)?,
         rack: HOME.1,
     };
@@ -61,10 +68,32 @@ pub fn run(registry: &Registry, stop: &Stop) -> Result<()> {
     loop {
         streams.iter_mut().try_for_each(Stream::round)?;
         if stop.is_due(started) {
-            return Ok(());
+            return await_statistics(monitor, &streams);
         }
         thread::sleep(ROUND_INTERVAL);
     }
+}
+
+/// Wire bytes come with librdkafka's next statistics. Nothing here is compressed, so they are
+/// behind for as long as they are fewer than the messages' own.
+fn await_statistics(monitor: &Monitor, streams: &[Stream]) -> Result<()> {
+    let has_caught_up = |client: &ClientTraffic| {
+        let wire = client
+            .wire
+            .map(|wire| wire.sent.total.full().max(wire.received.total.full()));
+        wire > Some(client.traffic.total.full())
+    };
+    let started = Instant::now();
+    while started.elapsed() < ROUND_TIMEOUT {
+        for stream in streams {
+            stream.producer.poll(Duration::ZERO);
+            stream.reader.poll(STATISTICS_INTERVAL)?;
+        }
+        if monitor.snapshot().clients.iter().all(has_caught_up) {
+            return Ok(());
+        }
+    }
+    Err("librdkafka's statistics never arrived".into())
 }
 
 /// A topic with its producer and its consumer.
@@ -89,10 +118,11 @@ impl Stream {
         let hook = Hook::producer(site.registry, site.racks, &config)?;
 
         let mut reader = Reader::new(site, from, topic)?;
-        let assignment = reader.assignment()?;
-        reader.follow(&assignment)?;
+        let survey = reader.surveyor(site.racks).survey()?;
+        reader.follow(&survey.assignment)?;
         let mut replication = Replication::new(site.registry, site.racks);
-        replication.assign(assignment)?;
+        replication.assign(survey.assignment)?;
+        replication.count_from(survey.ends?);
         Ok(Self {
             topic,
             producer: config.create_with_context(hook)?,
@@ -117,8 +147,8 @@ impl Stream {
             if started.elapsed() > ROUND_TIMEOUT {
                 return Err(format!("{unread} messages of {} never arrived", self.topic).into());
             }
-            if let Some((partition, bytes)) = self.reader.poll(ROUND_INTERVAL)? {
-                self.replication.replicate(partition, bytes);
+            if let Some(record) = self.reader.poll(ROUND_INTERVAL)? {
+                self.replication.replicate(record);
                 unread -= 1;
             }
         }

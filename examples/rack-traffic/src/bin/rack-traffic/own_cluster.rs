@@ -1,59 +1,84 @@
 //! The demo on the user's cluster: two consumers of one topic, and nothing written.
+//!
+//! A question to a cluster that is down blocks until it times out. So every question is asked on
+//! another thread, and this one can stop at any moment.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
+use std::mem::ManuallyDrop;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use permitq::{MpscQueue, WorkQueue};
 use rack_traffic::{Racks, Registry};
 use rdkafka::ClientConfig;
 
+use crate::Result;
 use crate::cli::OwnCluster;
-use crate::reader::{ReadFrom, Reader, Site, TIMEOUT};
+use crate::console::note;
+use crate::reader::{ReadFrom, Reader, Site};
 use crate::replication::{Assignment, Replication};
-use crate::{Result, Stop};
+use crate::stop::Stop;
+use crate::survey::{Survey, Surveyor, TIMEOUT};
 
-const ASSIGNMENT_INTERVAL: Duration = Duration::from_secs(10);
+const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
+/// The report's wire bytes are behind by up to this.
+const STATISTICS_INTERVAL_MS: &str = "250";
 const IDLE_PAUSE: Duration = Duration::from_millis(10);
+/// Messages to read between two looks at `Stop`, each of which is a system call.
+const BURST: usize = 100;
 
 /// Reads until `stop`.
 pub fn run(cluster: &OwnCluster, registry: &Registry, stop: &Stop) -> Result<()> {
-    let mut config: ClientConfig = cluster.settings.iter().cloned().collect();
+    let mut config = ClientConfig::new();
+    config.set("statistics.interval.ms", STATISTICS_INTERVAL_MS);
+    config.extend(cluster.settings.iter().cloned());
     config.set("bootstrap.servers", &cluster.bootstrap_servers);
-    let racks = Racks::watch(&config, TIMEOUT)
-        .map_err(|error| format!("{}: {error}", cluster.bootstrap_servers))?;
+    let Some(racks) = unless_interrupted(stop, {
+        let config = config.clone();
+        move || Racks::watch(&config, TIMEOUT)
+    })?
+    else {
+        return Ok(());
+    };
+    let racks = racks.map_err(|error| format!("{}: {error}", cluster.bootstrap_servers))?;
     let site = Site {
         config: &config,
         registry,
         racks: &racks,
         rack: &cluster.rack,
     };
-    let mut comparison = Comparison {
+    // Closing a consumer can wait for its brokers, and these have no group to leave.
+    let mut comparison = ManuallyDrop::new(Comparison {
         from_leaders: Reader::new(&site, ReadFrom::Leaders, &cluster.topic)?,
         from_own_rack: Reader::new(&site, ReadFrom::OwnRack, &cluster.topic)?,
         replication: Replication::new(registry, &racks),
         problems: BTreeSet::new(),
+    });
+    let mut surveyor = comparison.from_leaders.surveyor(&racks);
+    let Some((first, surveyor)) = unless_interrupted(stop, || (surveyor.survey(), surveyor))?
+    else {
+        return Ok(());
     };
-    warn_if_no_replica_is_near(&site, &comparison.from_leaders.assignment()?);
-    comparison.follow_assignment()?;
-    eprintln!(
+    let first = first?;
+    warn_if_no_replica_is_near(&site, &first.assignment);
+    comparison.follow(first)?;
+    let mut surveys = keep_surveying(surveyor)?;
+    note(format!(
         "reading {:?} twice; Ctrl-C stops and reports",
         cluster.topic
-    );
+    ));
 
     let started = Instant::now();
-    let mut assigned = started;
     let mut read_any = false;
     while !stop.is_due(started) {
-        if comparison.poll() {
+        if (0..BURST).take_while(|_| comparison.poll()).count() > 0 {
             read_any = true;
         } else {
             thread::sleep(IDLE_PAUSE);
         }
-        if assigned.elapsed() >= ASSIGNMENT_INTERVAL {
-            let followed = comparison.follow_assignment();
+        if let Some(survey) = surveys.try_take() {
+            let followed = survey.and_then(|survey| comparison.follow(survey));
             comparison.tolerate(followed);
-            assigned = Instant::now();
         }
     }
 
@@ -62,9 +87,40 @@ pub fn run(cluster: &OwnCluster, registry: &Registry, stop: &Stop) -> Result<()>
         if !comparison.problems.is_empty() {
             return Err(nothing.into());
         }
-        eprintln!("warning: {nothing}");
+        note(format!("warning: {nothing}"));
     }
     Ok(())
+}
+
+/// Waits for the answer to `ask`, or warns and leaves it behind if `stop` is interrupted first.
+fn unless_interrupted<T: Send + 'static>(
+    stop: &Stop,
+    ask: impl FnOnce() -> T + Send + 'static,
+) -> Result<Option<T>> {
+    let asking = thread::Builder::new().spawn(ask)?;
+    while !asking.is_finished() {
+        if stop.is_interrupted() {
+            note("warning: stopped before the cluster answered");
+            return Ok(None);
+        }
+        thread::sleep(IDLE_PAUSE);
+    }
+    Ok(Some(asking.join().expect("asking does not panic")))
+}
+
+/// Surveys the topic again and again, until the queue is dropped.
+fn keep_surveying(mut surveyor: Surveyor) -> Result<MpscQueue<Result<Survey>>> {
+    let surveys = MpscQueue::new(1);
+    let producer = surveys.producer();
+    thread::Builder::new().spawn(move || {
+        loop {
+            thread::sleep(SURVEY_INTERVAL);
+            if producer.put(|| surveyor.survey()).is_err() {
+                return;
+            }
+        }
+    })?;
+    Ok(surveys)
 }
 
 /// A misspelt `--rack` would otherwise look like a cluster that sends everything across racks.
@@ -73,7 +129,9 @@ fn warn_if_no_replica_is_near(site: &Site<'_>, assignment: &Assignment) {
     let racks: BTreeSet<_> = replicas.filter_map(|&id| site.racks.rack_of(id)).collect();
     if !racks.is_empty() && !racks.contains(site.rack) {
         let rack = site.rack;
-        eprintln!("warning: no replica of the topic is in rack {rack:?}, only in {racks:?}");
+        note(format!(
+            "warning: no replica of the topic is in rack {rack:?}, only in {racks:?}"
+        ));
     }
 }
 
@@ -85,8 +143,9 @@ struct Comparison {
 }
 
 impl Comparison {
-    fn follow_assignment(&mut self) -> Result<()> {
-        let assignment = self.from_leaders.assignment()?;
+    fn follow(&mut self, Survey { assignment, ends }: Survey) -> Result<()> {
+        let ends = self.tolerate(ends).unwrap_or_default();
+        self.replication.count_from(ends);
         self.from_leaders.follow(&assignment)?;
         self.from_own_rack.follow(&assignment)?;
         Ok(self.replication.assign(assignment)?)
@@ -97,17 +156,17 @@ impl Comparison {
         let polled = [&self.from_leaders, &self.from_own_rack].map(|r| r.poll(Duration::ZERO));
         let [from_leader, from_own_rack] = polled.map(|result| self.tolerate(result).flatten());
         // Both consumers see every message, and it was replicated only once.
-        if let Some((partition, bytes)) = from_leader {
-            self.replication.replicate(partition, bytes);
+        if let Some(record) = from_leader {
+            self.replication.replicate(record);
         }
         from_leader.or(from_own_rack).is_some()
     }
 
     /// librdkafka recovers from most errors, so each is reported once and the run goes on.
-    fn tolerate<T>(&mut self, result: std::result::Result<T, impl Display>) -> Option<T> {
+    fn tolerate<T>(&mut self, result: Result<T>) -> Option<T> {
         let report = |error: &_| {
             if self.problems.insert(ToString::to_string(error)) {
-                eprintln!("warning: {error}");
+                note(format!("warning: {error}"));
             }
         };
         result.inspect_err(report).ok()

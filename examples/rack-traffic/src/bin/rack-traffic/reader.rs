@@ -1,6 +1,7 @@
 //! A hooked consumer of one topic. It joins no group and commits nothing.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rack_traffic::{Hook, Racks, Registry, Role};
@@ -9,12 +10,13 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use crate::Result;
-use crate::replication::{Assignment, Replicas};
+use crate::replication::{Assignment, Record};
+use crate::survey::Surveyor;
 
-/// How long to wait for the cluster to answer a question.
-pub const TIMEOUT: Duration = Duration::from_secs(10);
 /// Starting this far back in each partition gives figures for a quiet topic too.
 const BACKLOG: i64 = 1000;
+const MISSING_CODEC: &str = "its messages are most likely compressed with gzip or zstd, which need \
+    a build with `--features rdkafka/libz,rdkafka/zstd`";
 
 #[derive(Clone, Copy)]
 pub enum ReadFrom {
@@ -32,8 +34,7 @@ pub struct Site<'a> {
 }
 
 pub struct Reader {
-    consumer: BaseConsumer,
-    hook: Hook,
+    consumer: Arc<BaseConsumer<Hook>>,
     topic: String,
     partitions: BTreeSet<i32>,
 }
@@ -56,32 +57,17 @@ impl Reader {
             .set("allow.auto.create.topics", "false")
             .set("auto.offset.reset", "earliest");
         let client = site.registry.client(Role::Consumer, id, Some(site.rack))?;
+        let hook = Hook::new(client, site.racks);
         Ok(Self {
-            consumer: config.create()?,
-            hook: Hook::new(client, site.racks),
+            consumer: Arc::new(config.create_with_context(hook)?),
             topic: topic.to_owned(),
             partitions: BTreeSet::new(),
         })
     }
 
-    /// Asks the cluster where the topic's partitions are.
-    pub fn assignment(&self) -> Result<Assignment> {
-        let problem = |cause: String| format!("topic {:?}: {cause}", self.topic);
-        let metadata = self.consumer.fetch_metadata(Some(&self.topic), TIMEOUT);
-        let metadata = metadata.map_err(|error| problem(error.to_string()))?;
-        let topic = metadata.topics().first();
-        let topic = topic.ok_or_else(|| problem("not in the cluster's answer".to_owned()))?;
-        if let Some(error) = topic.error() {
-            return Err(problem(RDKafkaErrorCode::from(error).to_string()).into());
-        }
-        let partitions = topic.partitions().iter().map(|partition| {
-            let replicas = Replicas {
-                leader: Some(partition.leader()).filter(|&id| id >= 0),
-                all: partition.replicas().to_vec(),
-            };
-            (partition.id(), replicas)
-        });
-        Ok(partitions.collect())
+    /// A surveyor that shares this reader's connections.
+    pub fn surveyor(&self, racks: &Racks) -> Surveyor {
+        Surveyor::new(Arc::clone(&self.consumer), racks, &self.topic)
     }
 
     /// Starts on the partitions that it does not read yet.
@@ -98,13 +84,21 @@ impl Reader {
         Ok(())
     }
 
-    /// Counts the next message, and returns its partition and size.
-    pub fn poll(&self, timeout: Duration) -> KafkaResult<Option<(i32, u64)>> {
-        let message = self.consumer.poll(timeout).transpose()?;
+    /// Counts the next message. librdkafka's statistics arrive only during this call too.
+    pub fn poll(&self, timeout: Duration) -> Result<Option<Record>> {
+        let message = match self.consumer.poll(timeout).transpose() {
+            Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::NotImplemented) => {
+                return Err(format!("topic {:?}: {MISSING_CODEC}: {error}", self.topic).into());
+            }
+            polled => polled?,
+        };
         Ok(message.map(|message| {
-            self.hook.record(&message);
-            let bytes = message.key_len() + message.payload_len();
-            (message.partition(), bytes as u64)
+            self.consumer.context().record(&message);
+            Record {
+                partition: message.partition(),
+                offset: message.offset(),
+                bytes: (message.key_len() + message.payload_len()) as u64,
+            }
         }))
     }
 }

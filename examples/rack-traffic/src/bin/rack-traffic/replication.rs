@@ -1,7 +1,8 @@
 //! Works out what the brokers must have copied, since no client can see it.
 //!
 //! Each byte of a partition goes once from its leader to each other replica. A replica that is
-//! added has to copy the bytes seen so far, and that is reassignment.
+//! added has to copy the bytes seen so far, and that is reassignment. A message that was there
+//! before the run began was copied before it too, so it is not counted as replication.
 
 use std::collections::BTreeMap;
 
@@ -15,12 +16,22 @@ pub struct Replicas {
     pub all: Vec<i32>,
 }
 
+/// A message that was read.
+#[derive(Clone, Copy)]
+pub struct Record {
+    pub partition: i32,
+    pub offset: i64,
+    pub bytes: u64,
+}
+
 /// The derived broker figures for one topic.
 pub struct Replication {
     registry: Registry,
     racks: Racks,
     brokers: BTreeMap<i32, Broker>,
     partitions: BTreeMap<i32, Partition>,
+    /// Each partition's first offset that was written during the run.
+    first_new: BTreeMap<i32, i64>,
 }
 
 struct Partition {
@@ -36,6 +47,7 @@ impl Replication {
             racks: racks.clone(),
             brokers: BTreeMap::new(),
             partitions: BTreeMap::new(),
+            first_new: BTreeMap::new(),
         }
     }
 
@@ -65,12 +77,24 @@ impl Replication {
         Ok(())
     }
 
-    /// Accounts for `bytes` that were appended to a partition.
-    pub fn replicate(&mut self, id: i32, bytes: u64) {
+    /// Starts to count replication in some partitions, each from the offset given.
+    pub fn count_from(&mut self, offsets: BTreeMap<i32, i64>) {
+        self.first_new.extend(offsets);
+    }
+
+    pub fn replicate(&mut self, record: Record) {
+        let Record {
+            partition: id,
+            offset,
+            bytes,
+        } = record;
         let Some(partition) = self.partitions.get_mut(&id) else {
             return;
         };
         partition.bytes_seen += bytes;
+        if self.first_new.get(&id).is_none_or(|&first| offset < first) {
+            return;
+        }
         let partition = &self.partitions[&id];
         for &follower in &partition.replicas {
             let flows = [Flow::ReplicationOut, Flow::ReplicationIn];
@@ -88,8 +112,11 @@ impl Replication {
     }
 
     fn register(&mut self, id: i32) -> Result<(), Error> {
+        let rack = self.racks.rack_of(id);
+        // It may have been down, and so of no known rack, when it was first registered.
+        self.registry
+            .set_broker_rack(id, rack.as_deref(), Source::Derived);
         if !self.brokers.contains_key(&id) {
-            let rack = self.racks.rack_of(id);
             let broker = self.registry.broker(id, rack.as_deref(), Source::Derived)?;
             self.brokers.insert(id, broker);
         }
@@ -108,24 +135,35 @@ mod tests {
         [(0, Replicas { leader, all })].into()
     }
 
+    fn record(offset: i64, bytes: u64) -> Record {
+        Record {
+            partition: 0,
+            offset,
+            bytes,
+        }
+    }
+
     #[test]
-    fn an_added_replica_copies_the_bytes_seen_so_far() {
+    fn old_bytes_are_copied_only_to_an_added_replica() {
         let monitor = Monitor::start(&Config::default()).unwrap();
         let mut replication = Replication::new(monitor.registry(), &Racks::default());
         replication.assign(one_partition(Some(1), &[1, 2])).unwrap();
-        replication.replicate(0, 100);
+        replication.replicate(record(3, 4000));
+        replication.count_from([(0, 5)].into());
+        replication.replicate(record(4, 20));
+        replication.replicate(record(5, 100));
         replication.assign(one_partition(None, &[1, 3])).unwrap();
         replication.assign(one_partition(Some(3), &[1, 3])).unwrap();
-        replication.replicate(0, 7);
+        replication.replicate(record(6, 7));
 
         let brokers = monitor.snapshot().brokers;
         let counts = |flow| -> Vec<u64> {
             let meters = brokers.iter().map(|broker| broker.meter(flow));
             meters.map(|meter| meter.count.full()).collect()
         };
-        assert_eq!(counts(Flow::ReassignmentOut), [100, 0, 0]);
-        assert_eq!(counts(Flow::ReassignmentIn), [0, 0, 100]);
-        assert_eq!(counts(Flow::ReplicationOut), [200, 0, 7]);
-        assert_eq!(counts(Flow::ReplicationIn), [7, 100, 100]);
+        assert_eq!(counts(Flow::ReassignmentOut), [4120, 0, 0]);
+        assert_eq!(counts(Flow::ReassignmentIn), [0, 0, 4120]);
+        assert_eq!(counts(Flow::ReplicationOut), [4220, 0, 7]);
+        assert_eq!(counts(Flow::ReplicationIn), [7, 100, 4120]);
     }
 }
