@@ -45,14 +45,11 @@ impl Subscription {
         let inbox = MpscQueue::with_options(INBOX_MESSAGES, options).expect("a small capacity");
         let recorder = Arc::<Recorder>::default();
         let reader = thread::Builder::new().spawn({
-            let (input, inbox, recorder) =
-                (socket.try_clone()?, inbox.producer(), recorder.clone());
+            let (input, inbox, recorder) = (socket.try_clone()?, inbox.sender(), recorder.clone());
             move || {
-                let outcome = read_messages(input, &recorder, |delta| {
-                    inbox.put(|| delta).map_err(|_| Error::Disconnected)
-                });
-                inbox.close();
-                outcome
+                read_messages(input, &recorder, |delta| {
+                    inbox.push(delta).map_err(|_| Error::Disconnected)
+                })
             }
         })?;
         Ok(Self {

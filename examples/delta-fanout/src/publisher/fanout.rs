@@ -66,6 +66,8 @@ impl Fanout {
                 let _audience = self.audience.lock();
                 // A flush may have emptied the queue since.
                 if self.pending.in_use() == self.capacity {
+                    // The last place may be a tick's that is still building its delta.
+                    drop(self.source.lock());
                     let work = || compact(&self.pending, self.capacity);
                     self.recorder.time(Stat::AggregateNanos, work);
                 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 
-use permitq::{MpscQueue, Options, Producer, WorkQueue};
+use permitq::{MpscQueue, Options, Sender, WorkQueue};
 
 use crate::wire::Frame;
 
@@ -16,7 +16,7 @@ pub(super) type Encoded = Arc<[u8]>;
 /// The end that is handed messages. Dropping it ends the stream once they are sent.
 #[derive(Debug)]
 pub(super) struct Outbox {
-    queue: Producer<Encoded>,
+    queue: Sender<Encoded>,
     socket: Arc<TcpStream>,
 }
 
@@ -31,7 +31,7 @@ pub(super) fn open(socket: TcpStream, bytes: usize) -> (Outbox, Pump) {
     let queue = MpscQueue::with_options(MAX_MESSAGES, options).expect("the budget was checked");
     let socket = Arc::new(socket);
     let outbox = Outbox {
-        queue: queue.producer(),
+        queue: queue.sender(),
         socket: socket.clone(),
     };
     (outbox, Pump { queue, socket })
@@ -54,15 +54,9 @@ impl Outbox {
     }
 }
 
-impl Drop for Outbox {
-    fn drop(&mut self) {
-        self.queue.close();
-    }
-}
-
 impl Pump {
     pub(super) fn run(mut self) -> io::Result<()> {
-        while let Some(message) = self.queue.take() {
+        for message in self.queue.iter() {
             (&*self.socket).write_all(&message)?;
         }
         (&*self.socket).write_all(&Frame::End.encode())

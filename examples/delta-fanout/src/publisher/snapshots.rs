@@ -68,8 +68,7 @@ impl Snapshots {
 
     /// Serves requests in order, until closed and none is left.
     pub(super) fn run(&self, source: &Mutex<Source>) {
-        let mut requests = self.requests.clone();
-        while let Some(request) = requests.take() {
+        for request in self.requests.clone().iter() {
             let source = source.lock();
             let queue_nanos = nanos_since(request.received);
             let (snapshot, snapshot_nanos) = timed(|| source.table.snapshot(&request.keys));

@@ -1,7 +1,7 @@
 //! The command, run as a user would.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 /// The exit code, standard output and standard error.
 fn run(args: &[&str]) -> (Option<i32>, String, String) {
@@ -101,5 +101,61 @@ fn a_bad_flag_is_named() {
             code == Some(2) && out.is_empty() && err.contains(args[0]),
             "{err}"
         );
+    }
+}
+
+#[test]
+fn closed_output_ends_it_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = Command::new(env!("CARGO_BIN_EXE_delta-fanout"))
+        .args(["--duration", "1"])
+        .stdout(Stdio::from(writer.try_clone().unwrap()))
+        .stderr(writer)
+        .status();
+    assert_eq!(status.unwrap().code(), Some(0));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_signal_prints_the_report_so_far() {
+    use std::time::Duration;
+
+    for signal in ["INT", "TERM"] {
+        let mut child = Command::new(env!("CARGO_BIN_EXE_delta-fanout"))
+            .args(["--duration", "60"])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        // Its first threads start after its signal handlers, and it ticks soon after that.
+        let threads = format!("/proc/{}/task", child.id());
+        while std::fs::read_dir(&threads).unwrap().count() < 6 {
+            assert_eq!(child.try_wait().unwrap(), None);
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let kill = format!("kill -{signal} {}", child.id());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
+
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        assert!(
+            output
+                .stderr
+                .starts_with(b"Every receiver equals the source")
+        );
+        let report = String::from_utf8(output.stdout).unwrap();
+        assert!(
+            report.contains("EnqueueNanos") && report.contains("whole-1"),
+            "{report}"
+        );
+        // This one would have subscribed half-way through.
+        assert!(!report.contains(" late "), "{report}");
     }
 }

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -40,8 +41,12 @@ struct Receivers {
     one_off: Recorder,
 }
 
-/// Fails unless every receiver ends equal to the source.
-pub fn run(duration: Duration, report_every: Duration) -> Result<Logs, Box<dyn Error>> {
+/// Ticks for `duration`, or until `interrupted`. Fails unless every receiver ends equal to the source.
+pub fn run(
+    duration: Duration,
+    report_every: Duration,
+    interrupted: &AtomicBool,
+) -> Result<Logs, Box<dyn Error>> {
     let mut rng = Rng::with_seed(1);
     let mut change =
         |key: Key| -> Change { (key, (rng.u8(..10) > 0).then(|| rng.i64(1..100_000))) };
@@ -59,7 +64,7 @@ pub fn run(duration: Duration, report_every: Duration) -> Result<Logs, Box<dyn E
     let (mut receivers, mut logs) = (Receivers::default(), Logs::default());
     let (mut next_burst, mut next_report) = (BURST_EVERY / 2, report_every);
     let (started, mut now) = (Instant::now(), Duration::ZERO);
-    while now < duration {
+    while now < duration && !interrupted.load(Relaxed) {
         now = started.elapsed();
         while joining.first().is_some_and(|&(at, ..)| at <= now) {
             let (_, id, keys) = joining.remove(0);
