@@ -4,7 +4,7 @@ mod block;
 mod crowd;
 mod line;
 mod lock;
-mod nesting;
+pub(crate) mod nesting;
 mod parker;
 mod waker;
 

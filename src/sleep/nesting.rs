@@ -22,6 +22,12 @@ std::thread_local! {
     static LINES: [Cell<usize>; NOTES] = const { [const { Cell::new(0) }; NOTES] };
 }
 
+/// Whether the line of the next waker that this thread calls would be noted.
+#[inline(always)]
+pub(crate) fn is_deep() -> bool {
+    DEPTH.get() >= FREE_DEPTH
+}
+
 /// Whether to leave the waking of `line` to an outer call of this thread.
 #[inline(always)]
 pub(super) fn is_too_deep(line: usize) -> bool {
@@ -36,7 +42,7 @@ pub(super) fn is_too_deep(line: usize) -> bool {
 
 /// Calls the waker of a sleeper in `line`. Returns whether it ran without a panic.
 #[inline(always)]
-pub(super) fn wake(line: usize, waker: Waker) -> bool {
+pub(crate) fn wake(line: usize, waker: Waker) -> bool {
     let depth = DEPTH.replace(DEPTH.get() + 1);
     if (FREE_DEPTH..FREE_DEPTH + NOTES).contains(&depth) {
         LINES.with(|lines| lines[depth - FREE_DEPTH].set(line));

@@ -2,13 +2,18 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::rc::Rc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
 
 use fastrand::Rng;
 use futures::executor::LocalPool;
+use futures::future::BoxFuture;
 use futures::task::LocalSpawnExt;
+use permitq::Producer;
 
 use crate::harness::{Queue, Task, poll_with, waker};
 
@@ -17,6 +22,7 @@ tests! {
         each_waiting_put_is_polled_a_few_times,
         cancelling_in_any_order_wakes_nobody_and_keeps_the_order,
         wakers_that_drop_their_tasks_take_a_bounded_stack,
+        a_waker_that_feeds_its_own_consumer_takes_a_bounded_stack,
         a_sleeper_that_fits_is_found_after_a_search_that_failed;
 }
 
@@ -85,12 +91,11 @@ fn cancelling_in_any_order_wakes_nobody_and_keeps_the_order<Q: Queue>() {
 
 /// An executor that has gone drops each task that is woken, and that wakes the next in line.
 fn wakers_that_drop_their_tasks_take_a_bounded_stack<Q: Queue>() {
-    type Orphan = Pin<Box<dyn Future<Output = ()> + Send>>;
-    let push: fn(&Q) -> Orphan = |queue| {
+    let push: fn(&Q) -> BoxFuture<'static, ()> = |queue| {
         let producer = queue.producer();
         Box::pin(async move { producer.push_async(1).await.unwrap() })
     };
-    let closed: fn(&Q) -> Orphan = |queue| {
+    let closed: fn(&Q) -> BoxFuture<'static, ()> = |queue| {
         let producer = queue.producer();
         Box::pin(async move { producer.closed_async().await })
     };
@@ -107,6 +112,41 @@ fn wakers_that_drop_their_tasks_take_a_bounded_stack<Q: Queue>() {
         event(&mut queue);
         assert_eq!(Arc::strong_count(&alive), 1, "some were never woken");
     }
+}
+
+/// An executor that polls on the spot, and then stores the next item, wakes itself from inside itself.
+fn a_waker_that_feeds_its_own_consumer_takes_a_bounded_stack<Q: Queue>() {
+    const ITEMS: usize = 20_000;
+
+    struct OnTheSpot {
+        consumer: Mutex<BoxFuture<'static, ()>>,
+        producer: Producer<usize>,
+        stored: AtomicUsize,
+    }
+
+    impl Wake for OnTheSpot {
+        fn wake(self: Arc<Self>) {
+            let waker = Waker::from(Arc::clone(&self));
+            if poll_with(&mut *self.consumer.lock().unwrap(), &waker).is_pending() {
+                let next = self.stored.fetch_add(1, Relaxed);
+                self.producer.try_push(next).unwrap();
+            }
+        }
+    }
+
+    let mut queue = Q::empty(1);
+    let executor = Arc::new(OnTheSpot {
+        producer: queue.producer(),
+        consumer: Mutex::new(Box::pin(async move {
+            for item in 0..ITEMS {
+                assert_eq!(queue.take_async().await, Some(item));
+            }
+        })),
+        stored: AtomicUsize::new(0),
+    });
+    executor.wake_by_ref();
+    assert_eq!(executor.stored.load(Relaxed), ITEMS);
+    assert!(executor.producer.is_closed(), "the consumer never ended");
 }
 
 /// One sleeper lacks places and another bytes, so the line remembers that this room fits nobody.
@@ -129,8 +169,6 @@ fn a_sleeper_that_fits_is_found_after_a_search_that_failed<Q: Queue>() {
 #[cfg(target_os = "linux")]
 #[test]
 fn cancelling_one_of_200_000_writes_to_a_few_pages() {
-    use std::task::Waker;
-
     use permitq::{MpscQueue, WorkQueue};
 
     use crate::child::{in_child, pages_written};

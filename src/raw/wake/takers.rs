@@ -9,7 +9,7 @@ use crate::meter::Meter;
 use crate::raw::counter::{Sleeping, Word};
 use crate::raw::engine::Engine;
 use crate::raw::taker::Taker;
-use crate::sleep::{Due, Line, News, Ticket, drop_contained};
+use crate::sleep::{Due, Line, News, Ticket, drop_contained, nesting};
 
 impl<T, M: Meter<T>> Taker<'_, T, M> {
     /// Has the single consumer woken by the next store, or by the end. Returns the counter, in which the
@@ -17,7 +17,9 @@ impl<T, M: Meter<T>> Taker<'_, T, M> {
     #[inline]
     pub(crate) fn hang_bell(&mut self, waker: &Waker) -> Option<Word> {
         let engine = self.engine();
-        if engine.storage.is_multi_consumer() {
+        // Deep inside other wakers it sleeps in a line, since only a line's wake-ups can be left to an
+        // outer call.
+        if engine.storage.is_multi_consumer() || nesting::is_deep() {
             return None;
         }
         // SAFETY: a single-consumer queue has one `Taker`, which is borrowed mutably, and `await_item`
