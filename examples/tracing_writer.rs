@@ -50,11 +50,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         tracing::info!(order, "order placed");
     }
 
+    // `eprintln!` would panic if standard error is a closed pipe.
+    let mut stderr = io::stderr();
     if let Err(error) = logs.shutdown(Duration::from_secs(5)) {
-        eprintln!("not every line was written: {error}");
+        let _ = writeln!(stderr, "not every line was written: {error}");
     }
     let stats = logs.read_stats().ok_or("the queue keeps counts")?;
     let (written, refused) = (stats.report.exported, stats.queue.counts.refused_full);
-    eprintln!("{written} lines written, {refused} refused");
+    let _ = writeln!(stderr, "{written} lines written, {refused} refused");
     Ok(())
 }

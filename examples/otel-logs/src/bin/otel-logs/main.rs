@@ -22,16 +22,23 @@ type Round = [Run; 3];
 
 fn main() -> ExitCode {
     if let Some(argument) = std::env::args_os().nth(1) {
-        eprintln!("otel-logs takes no arguments, but was given {argument:?}");
+        note(&format!(
+            "otel-logs takes no arguments, but was given {argument:?}"
+        ));
         return ExitCode::from(2);
     }
     match compare(&mut io::stdout()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            eprintln!("otel-logs: {error}");
+            note(&format!("otel-logs: {error}"));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
     }
+}
+
+/// Unlike `eprintln!`, this does not panic when standard error is a closed pipe.
+fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 fn compare(out: &mut impl Write) -> io::Result<()> {
