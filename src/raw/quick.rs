@@ -9,7 +9,6 @@ use super::counter::{Step, Word};
 use super::engine::Engine;
 use super::places::Places;
 use super::shared::Shared;
-use super::storage::Ring;
 use crate::meter::{Either, Unmetered, out_of_line};
 
 /// One place in a queue without options. Dropping it gives the place back.
@@ -42,7 +41,8 @@ impl<'a, T> QuickPlace<'a, T> {
         // The item holds the place from here on.
         mem::forget(self);
         // SAFETY: `advance` took one position against that place.
-        unsafe { land(engine, ring, word, item) };
+        unsafe { ring.publish_one(word.tail(), (item, ()), 0) };
+        engine.notify_stored(word);
     }
 
     fn into_places(self) -> Places<'a, T, Unmetered> {
@@ -72,7 +72,8 @@ pub(crate) fn push_quickly<T>(shared: &Shared<T>, seen: Word, item: T) -> Result
         return Err(item);
     };
     // SAFETY: that swap took one position against the place that it also took.
-    unsafe { land(engine, ring, word, item) };
+    unsafe { ring.publish_one(word.tail(), (item, ()), 0) };
+    engine.notify_stored(word);
     Ok(())
 }
 
@@ -82,15 +83,4 @@ fn plainly_offering<T>(shared: &Shared<T>, seen: Word) -> Option<&Engine<T, Unme
         Either::Plain(engine) if seen.plainly_offers(1) => Some(engine),
         _ => None,
     }
-}
-
-/// # Safety
-///
-/// `word` is the counter just after the caller took one position against a held place.
-#[inline(always)]
-unsafe fn land<T>(engine: &Engine<T, Unmetered>, ring: Ring<'_, (T, ())>, word: Word, item: T) {
-    ring.prefetch_after(word.tail());
-    // SAFETY: that position is the one below the tail.
-    unsafe { ring.publish(word.tail().wrapping_sub(1), (item, ()), 0) };
-    engine.notify_stored(word);
 }

@@ -15,7 +15,7 @@ use crossbeam_utils::CachePadded;
 
 use self::mpmc::MpmcRing;
 use self::mpsc::MpscRing;
-pub(super) use self::ring::Ring;
+use self::ring::Ring;
 use self::slots::{FIRST_POSITION, Slots};
 use super::chase::Chase;
 use super::counter::{Counter, NARROW_MAX, Step, WIDE_MAX, Word};
@@ -56,7 +56,8 @@ pub(super) struct Storage<T, Tag> {
     taking: CachePadded<(Tally, Chase)>,
 }
 
-/// `repr(C)`, here and on the rings, puts both rings' slots at one offset, so that one piece of code stores into either.
+/// `repr(C)`, here and on the rings, puts both rings' slots at one offset, so that one piece of code
+/// stores into either.
 #[repr(C)]
 enum Items<T, Tag> {
     Mpsc(MpscRing<(T, Tag)>),
@@ -132,9 +133,8 @@ impl<T, Tag: Copy> Storage<T, Tag> {
             // SAFETY: the same conditions as this function's.
             return unsafe { self.write_all(counter, word, iter::once((item, tag)), failures) };
         };
-        ring.prefetch_after(word.tail());
-        // SAFETY: beginning the store took the position below the tail.
-        unsafe { ring.publish(word.tail().wrapping_sub(1), (item, tag), failures) };
+        // SAFETY: beginning the store took one position.
+        unsafe { ring.publish_one(word.tail(), (item, tag), failures) };
         word
     }
 

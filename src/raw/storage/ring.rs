@@ -26,11 +26,23 @@ impl<'a, V> Ring<'a, V> {
         }
     }
 
+    /// Stores `value` at the position just below `tail`.
+    ///
+    /// # Safety
+    ///
+    /// `tail` is this ring's, just after the caller took one position against a held place.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn publish_one(&self, tail: u32, value: V, failures: u32) {
+        self.slots.prefetch_after(tail);
+        // SAFETY: that position is the one below the tail.
+        unsafe { self.publish(tail.wrapping_sub(1), value, failures) };
+    }
+
     /// # Safety
     ///
     /// The caller took `position` from this ring's counter, against a held place.
     #[inline(always)]
-    pub(in crate::raw) unsafe fn publish(&self, position: u32, value: V, failures: u32) {
+    unsafe fn publish(&self, position: u32, value: V, failures: u32) {
         let slot = self.slots.at(position);
         if self.multi_consumer && !slot.is_awaiting() {
             // A consumer is still moving the last lap's item out.
@@ -58,11 +70,6 @@ impl<'a, V> Ring<'a, V> {
             unsafe { self.publish(position, value, failures) };
             position = position.wrapping_add(1);
         }
-        self.prefetch_after(position);
-    }
-
-    #[inline(always)]
-    pub(in crate::raw) fn prefetch_after(&self, position: u32) {
         self.slots.prefetch_after(position);
     }
 }
