@@ -3,7 +3,7 @@
 
 # new_suite_package FOLDER
 # Makes a package of those two suites alone. In the library's own package, each such build would
-# also compile tokio, criterion and the benchmarks' peers.
+# also compile tokio, criterion and the other suites' dependencies.
 new_suite_package() {
     local -r folder="$1"
     local feature feature_list=

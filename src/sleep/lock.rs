@@ -91,7 +91,7 @@ impl<S: Default + Inheritable> WakeLock<S> {
         let mut guard =
             of_this_process(self.sleepers.lock().unwrap_or_else(PoisonError::into_inner));
         let result = change(&mut guard.1);
-        if nesting::is_too_deep(self.address()) {
+        if nesting::is_noted(self.address()) {
             self.news.fetch_or(News::MORE_ARE_DUE, Relaxed);
             return result;
         }
@@ -103,7 +103,7 @@ impl<S: Default + Inheritable> WakeLock<S> {
     /// Has the sleepers reviewed, because of an event. Neither blocks nor allocates.
     #[inline(always)]
     pub(crate) fn notify(&self, review: impl Fn(&mut S, News) -> Due) {
-        if nesting::is_too_deep(self.address()) {
+        if nesting::is_noted(self.address()) {
             return self.leave_event();
         }
         match self.try_lock() {

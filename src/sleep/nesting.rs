@@ -28,16 +28,16 @@ pub(crate) fn is_deep() -> bool {
     DEPTH.get() >= FREE_DEPTH
 }
 
-/// Whether to leave the waking of `line` to an outer call of this thread.
+/// Whether an outer call of this thread has noted `line`, and so will do its waking.
 #[inline(always)]
-pub(super) fn is_too_deep(line: usize) -> bool {
+pub(super) fn is_noted(line: usize) -> bool {
     #[cold]
-    fn is_noted(line: usize, notes: usize) -> bool {
+    fn is_among_notes(line: usize, notes: usize) -> bool {
         LINES.with(|lines| lines.iter().take(notes).any(|noted| noted.get() == line))
     }
 
     let depth = DEPTH.get();
-    depth > FREE_DEPTH && is_noted(line, depth - FREE_DEPTH)
+    depth > FREE_DEPTH && is_among_notes(line, depth - FREE_DEPTH)
 }
 
 /// Calls the waker of a sleeper in `line`. Returns whether it ran without a panic.

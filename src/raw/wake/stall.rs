@@ -22,6 +22,8 @@ use crate::sync::Ordering::Relaxed;
 const AWAITED: u64 = 1 << 32;
 
 /// The position that some of the watchers sleep behind, or zero. It changes under the watchers' lock.
+///
+/// It is written by swaps only for loom's sake: there, a plain store would cut off a producer's `Release`.
 pub(super) struct Stall(AtomicU64);
 
 impl Stall {

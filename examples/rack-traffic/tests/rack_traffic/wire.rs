@@ -1,4 +1,4 @@
-//! Wire bytes: from statistics written by hand, and from real clients on the mock cluster.
+//! Wire bytes: from made-up statistics, and from real clients on the mock cluster.
 
 use std::future::{Pending, pending};
 use std::thread;
