@@ -135,7 +135,7 @@ impl<S: Default + Inheritable> WakeLock<S> {
         drop(guard);
         if due
             .waker
-            .is_some_and(|waker| !nesting::wake(self.address(), waker))
+            .is_some_and(|waker| !nesting::wake_in_line(self.address(), waker))
         {
             self.news.fetch_or(News::BROKEN_WAKER, Relaxed);
         } else if due.more {

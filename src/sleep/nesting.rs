@@ -18,11 +18,13 @@ const NOTES: usize = 16;
 std::thread_local! {
     /// How many wakers this thread is inside.
     static DEPTH: Cell<usize> = const { Cell::new(0) };
-    /// The line of each of those past [`FREE_DEPTH`].
+    /// How many of [`LINES`] are in use.
+    static NOTED: Cell<usize> = const { Cell::new(0) };
+    /// The lines of the wakers past [`FREE_DEPTH`], outermost first.
     static LINES: [Cell<usize>; NOTES] = const { [const { Cell::new(0) }; NOTES] };
 }
 
-/// Whether the line of the next waker that this thread calls would be noted.
+/// Whether this thread is inside at least [`FREE_DEPTH`] wakers.
 #[inline(always)]
 pub(crate) fn is_deep() -> bool {
     DEPTH.get() >= FREE_DEPTH
@@ -32,22 +34,40 @@ pub(crate) fn is_deep() -> bool {
 #[inline(always)]
 pub(super) fn is_noted(line: usize) -> bool {
     #[cold]
-    fn is_among_notes(line: usize, notes: usize) -> bool {
-        LINES.with(|lines| lines.iter().take(notes).any(|noted| noted.get() == line))
+    fn is_among_notes(line: usize) -> bool {
+        LINES.with(|lines| lines[..NOTED.get()].iter().any(|note| note.get() == line))
     }
 
-    let depth = DEPTH.get();
-    depth > FREE_DEPTH && is_among_notes(line, depth - FREE_DEPTH)
+    NOTED.get() > 0 && is_among_notes(line)
 }
 
-/// Calls the waker of a sleeper in `line`. Returns whether it ran without a panic.
+/// Calls a waker and counts its depth, but notes no line. Returns whether it ran without a panic.
 #[inline(always)]
-pub(crate) fn wake(line: usize, waker: Waker) -> bool {
-    let depth = DEPTH.replace(DEPTH.get() + 1);
-    if (FREE_DEPTH..FREE_DEPTH + NOTES).contains(&depth) {
-        LINES.with(|lines| lines[depth - FREE_DEPTH].set(line));
-    }
+pub(crate) fn wake(waker: Waker) -> bool {
+    DEPTH.set(DEPTH.get() + 1);
     let ran = wake_contained(waker);
     DEPTH.set(DEPTH.get() - 1);
     ran
+}
+
+/// As [`wake`], for a sleeper in `line`.
+#[inline(always)]
+pub(super) fn wake_in_line(line: usize, waker: Waker) -> bool {
+    #[cold]
+    fn note_and_wake(line: usize, waker: Waker) -> bool {
+        let noted = NOTED.get();
+        if noted == NOTES {
+            return wake(waker);
+        }
+        LINES.with(|lines| lines[noted].set(line));
+        NOTED.set(noted + 1);
+        let ran = wake(waker);
+        NOTED.set(NOTED.get() - 1);
+        ran
+    }
+
+    if is_deep() {
+        return note_and_wake(line, waker);
+    }
+    wake(waker)
 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
+use std::mem;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
@@ -13,7 +14,7 @@ use fastrand::Rng;
 use futures::executor::LocalPool;
 use futures::future::BoxFuture;
 use futures::task::LocalSpawnExt;
-use permitq::Producer;
+use permitq::{MpscQueue, Producer, WorkQueue};
 
 use crate::harness::{Queue, Task, poll_with, waker};
 
@@ -22,6 +23,7 @@ tests! {
         each_waiting_put_is_polled_a_few_times,
         cancelling_in_any_order_wakes_nobody_and_keeps_the_order,
         wakers_that_drop_their_tasks_take_a_bounded_stack,
+        a_line_woken_from_the_end_of_a_pipeline_takes_a_bounded_stack,
         a_waker_that_feeds_its_own_consumer_takes_a_bounded_stack,
         a_sleeper_that_fits_is_found_after_a_search_that_failed;
 }
@@ -103,15 +105,36 @@ fn wakers_that_drop_their_tasks_take_a_bounded_stack<Q: Queue>() {
     let close: fn(&mut Q) = |queue| queue.close();
     for (wait, event) in [(push, take), (push, close), (closed, close)] {
         let (mut queue, alive) = (Q::full(1), Arc::new(()));
-        for _ in 0..20_000 {
-            let task = Arc::new((Mutex::new(wait(&queue)), Arc::clone(&alive)));
-            let owned = Arc::clone(&task);
-            let owner = waker(move || _ = Arc::strong_count(&owned));
-            assert!(poll_with(&mut *task.0.lock().unwrap(), &owner).is_pending());
-        }
+        (0..20_000).for_each(|_| orphan(wait(&queue), &alive));
         event(&mut queue);
         assert_eq!(Arc::strong_count(&alive), 1, "some were never woken");
     }
+}
+
+/// Each stage's consumer is dropped when woken, and that closes the next stage, from inside the waker.
+fn a_line_woken_from_the_end_of_a_pipeline_takes_a_bounded_stack<Q: Queue>() {
+    let (last, alive) = (Q::full(1), Arc::new(()));
+    for _ in 0..20_000 {
+        let producer = last.producer();
+        orphan(async move { producer.closed_async().await }, &alive);
+    }
+    let mut next = last.sender();
+    for _ in 0..40 {
+        let mut stage = MpscQueue::empty(1);
+        let output = mem::replace(&mut next, stage.sender());
+        let forward = async move { output.try_push(stage.take_async().await.unwrap()).unwrap() };
+        orphan(forward, &alive);
+    }
+    drop(next);
+    assert_eq!(Arc::strong_count(&alive), 1, "some were never woken");
+}
+
+/// Puts `future` to sleep with a waker that owns it. Each one holds `alive` until it is dropped.
+fn orphan(future: impl Future<Output = ()> + Send + 'static, alive: &Arc<()>) {
+    let task = Arc::new((Mutex::new(Box::pin(future)), Arc::clone(alive)));
+    let owned = Arc::clone(&task);
+    let owner = waker(move || _ = Arc::strong_count(&owned));
+    assert!(poll_with(&mut *task.0.lock().unwrap(), &owner).is_pending());
 }
 
 /// An executor that polls on the spot, and then stores the next item, wakes itself from inside itself.
@@ -169,8 +192,6 @@ fn a_sleeper_that_fits_is_found_after_a_search_that_failed<Q: Queue>() {
 #[cfg(target_os = "linux")]
 #[test]
 fn cancelling_one_of_200_000_writes_to_a_few_pages() {
-    use permitq::{MpscQueue, WorkQueue};
-
     use crate::child::{in_child, pages_written};
     use crate::harness::never_built;
 

@@ -8,8 +8,8 @@
 //! | yes | up | Nobody, until someone lowers the flag |
 //! | yes | down | The consumer until it raises the flag, and then whoever lowers it, until the waker is out |
 
+use std::mem;
 use std::task::Waker;
-use std::{mem, ptr};
 
 use crate::raw::counter::{Counter, Sleeping, Word};
 use crate::sleep::{drop_contained, nesting};
@@ -65,7 +65,7 @@ impl Bell {
     pub(super) unsafe fn ring(&self, counter: &Counter) {
         // SAFETY: the same conditions as this function's.
         if let Some(waker) = unsafe { self.take(counter) } {
-            nesting::wake(ptr::from_ref(self).addr(), waker);
+            nesting::wake(waker);
         }
     }
 
