@@ -36,6 +36,12 @@ static_assertions = "1"
 [profile.dev]
 debug = "line-tables-only"
 
+# Making a queue with statistics is most of the work of most tests, unless the library is optimized.
+# Its generic code is compiled with the suites, and so stays unoptimized. Below level 2, it would share
+# generic code with a standard library that is not optimized.
+[profile.dev.package.permitq]
+opt-level = 2
+
 [workspace]
 TOML
 }
