@@ -37,6 +37,12 @@ impl<'a, T> Reservation<'a, T> {
         either!(&mut self.0, place => place.fill(item));
     }
 
+    /// Like [`fill`](Self::fill), for an item that has been weighed.
+    #[cfg(feature = "std")]
+    pub(crate) fn fill_weighed(self, item: T, size: usize) {
+        either!(self.0, mut place => place.fill_weighed(item, size));
+    }
+
     /// Stores `item`, behind everything stored so far.
     ///
     /// This works after `close`. After `close_and_clear`, the item is dropped at once.

@@ -5,6 +5,8 @@
 
 use core::mem;
 use core::panic::{RefUnwindSafe, UnwindSafe};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::counter::{Counter, Step, Word};
 use super::places::Places;
@@ -25,6 +27,8 @@ pub(crate) struct Engine<T, M: Meter<T>> {
     pub(super) storage: Storage<T, M::Tag>,
     /// The byte budget and the statistics, or nothing at all.
     pub(crate) meter: M,
+    /// Items dropped by a sweep, or because they were stored after one.
+    discarded: AtomicU64,
     /// The lines that waiting calls sleep in.
     #[cfg(feature = "std")]
     pub(super) sleepers: Sleepers,
@@ -46,6 +50,7 @@ impl<T, M: Meter<T>> Engine<T, M> {
             counter: Counter::new(capacity, storage.head().unwrap_or(0), M::ACTIVE),
             storage,
             meter,
+            discarded: AtomicU64::new(0),
             #[cfg(feature = "std")]
             sleepers: Sleepers::new(),
             #[cfg(feature = "std")]
@@ -156,7 +161,13 @@ impl<T, M: Meter<T>> Engine<T, M> {
     pub(crate) fn discard(&self, item: T, tag: M::Tag) {
         self.meter.release(tag);
         self.meter.count(Event::Discarded);
+        self.discarded.fetch_add(1, Relaxed);
         drop(item);
+    }
+
+    #[cfg(feature = "std")]
+    pub(crate) fn discarded(&self) -> u64 {
+        self.discarded.load(Relaxed)
     }
 }
 

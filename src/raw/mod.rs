@@ -16,6 +16,8 @@
 
 mod chase;
 mod claim;
+#[cfg(feature = "std")]
+mod close_on_fork;
 mod counter;
 mod engine;
 #[cfg(feature = "std")]
@@ -32,6 +34,8 @@ mod tally;
 #[cfg(feature = "std")]
 mod wake;
 
+#[cfg(feature = "std")]
+pub(crate) use close_on_fork::CloseOnFork;
 pub(crate) use counter::Word;
 pub(crate) use engine::Engine;
 pub(crate) use places::Places;

@@ -19,13 +19,19 @@ pub(super) fn watch_forks() {
             ) -> core::ffi::c_int;
         }
 
+        extern "C" fn in_child() {
+            after_fork_in_child();
+            // SAFETY: a forked child has only the thread that forked.
+            unsafe { super::close_on_fork::close_all() };
+        }
+
         // Not a `Once`, which a fork could leave locked. Registering twice is harmless.
         if is_watched() {
             return;
         }
         // SAFETY: this is the POSIX signature. The handlers use only atomics and `getpid`, which a
         // forked child may, and they cannot panic.
-        if unsafe { pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) } == 0 {
+        if unsafe { pthread_atfork(before_fork, after_fork_in_parent, in_child) } == 0 {
             remember_process();
         }
     }

@@ -30,13 +30,15 @@ impl<'a, T> QuickPlace<'a, T> {
         let Some(ring) = engine.storage.ring() else {
             return out_of_line(move || {
                 let mut place = self.into_places();
-                drop(place.store(item, (), 0));
+                if let Err(late) = place.store(item, (), 0) {
+                    engine.discard(late, ());
+                }
             });
         };
         let word = engine.counter.advance(step);
         if word.is_cleared() {
             engine.counter.retreat(step);
-            return drop(item);
+            return engine.discard(item, ());
         }
         // The item holds the place from here on.
         mem::forget(self);

@@ -7,8 +7,6 @@ use super::{Engine, Kind, Places, Taker};
 use crate::error::CapacityError;
 use crate::meter::{Budget, Either, Metered, Unmetered, dispatch, either, map_either};
 use crate::sync::Ordering::{AcqRel, Relaxed};
-#[cfg(feature = "std")]
-use crate::sync::fork::Tie;
 use crate::sync::{Arc, AtomicUsize};
 
 pub(crate) type AnyPlaces<'a, T> = Either<Places<'a, T, Unmetered>, Places<'a, T, Metered<T>>>;
@@ -24,9 +22,8 @@ pub struct Shared<T> {
     consumers: AtomicUsize,
     /// Live `Sender`s. The last to go closes it.
     senders: AtomicUsize,
-    /// The process whose thread or task is the consumer. A child forked from it has no consumer.
     #[cfg(feature = "std")]
-    consumers_process: Tie,
+    worker: core::sync::atomic::AtomicUsize,
 }
 
 impl<T> Shared<T> {
@@ -88,16 +85,16 @@ impl<T> Shared<T> {
         self.bounded.then(|| self.counter().capacity())
     }
 
-    /// Says that the consumer will not outlive a fork, so that a child's puts do not wait for it.
+    /// Names the batch worker that consumes the queue.
     #[cfg(feature = "std")]
-    pub(crate) fn tie_to_process(&self) {
-        self.consumers_process.fasten_here();
+    pub(crate) fn set_worker(&self, worker: usize) {
+        self.worker.store(worker, Relaxed);
     }
 
-    /// Whether this is a forked child, and the consumer stayed behind in the parent.
+    /// That worker, or zero.
     #[cfg(feature = "std")]
-    pub(crate) fn has_lost_its_consumer(&self) -> bool {
-        self.consumers_process.is_inherited()
+    pub(crate) fn worker(&self) -> usize {
+        self.worker.load(Relaxed)
     }
 
     /// The `Debug` form of every handle.
@@ -135,7 +132,7 @@ impl<T> Consumer<T> {
             consumers,
             senders: AtomicUsize::new(0),
             #[cfg(feature = "std")]
-            consumers_process: Tie::default(),
+            worker: 0.into(),
         });
         Ok(Self { shared })
     }

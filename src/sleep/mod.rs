@@ -2,6 +2,7 @@
 
 mod block;
 mod crowd;
+mod defer;
 mod line;
 mod lock;
 pub(crate) mod nesting;
@@ -10,6 +11,7 @@ mod waker;
 
 pub(crate) use block::{block, moments};
 pub(crate) use crowd::Crowd;
+pub(crate) use defer::defer_wakes;
 pub(crate) use line::{Line, Spot, Ticket};
 pub(crate) use lock::{Due, Inheritable, News, WakeLock};
 pub(crate) use parker::Parker;

@@ -8,7 +8,7 @@ use std::task::Waker;
 /// Returns whether the waker ran without a panic.
 #[inline]
 pub(crate) fn wake_contained(waker: Waker) -> bool {
-    contain(|| waker.wake())
+    super::defer::postpone(waker).is_none_or(|waker| contain(|| waker.wake()))
 }
 
 #[inline]

@@ -40,23 +40,6 @@ impl Origin {
     }
 }
 
-/// The process that something has been tied to, if any.
-#[derive(Default)]
-pub(crate) struct Tie(AtomicU32);
-
-impl Tie {
-    pub(crate) fn fasten_here(&self) {
-        self.0.store(Origin::here().0, Relaxed);
-    }
-
-    /// Whether it was last fastened in a process that this one was forked from.
-    #[inline]
-    pub(crate) fn is_inherited(&self) -> bool {
-        let process = self.0.load(Relaxed);
-        process != 0 && Origin(process).is_inherited()
-    }
-}
-
 pub(crate) fn is_watched() -> bool {
     PROCESS.load(Relaxed) != 0
 }
@@ -73,7 +56,7 @@ pub(crate) extern "C" fn after_fork_in_parent() {
     FORKS.fetch_sub(1, Relaxed);
 }
 
-pub(crate) extern "C" fn after_fork_in_child() {
+pub(crate) fn after_fork_in_child() {
     remember_process();
     // Any other thread that was forking has stayed in the parent.
     FORKS.store(0, Relaxed);

@@ -17,3 +17,10 @@ pub(crate) use model::*;
 #[cfg(not(permitq_loom))]
 pub(crate) use real::*;
 pub(crate) use stand_back::StandBack;
+
+/// Takes a lock whether or not a holder has panicked. The library outlives a panic in a caller's code,
+/// so its locks must too.
+#[cfg(feature = "std")]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    (mutex.lock()).unwrap_or_else(std::sync::PoisonError::into_inner)
+}

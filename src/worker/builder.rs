@@ -6,12 +6,12 @@ use std::string::String;
 use std::time::Duration;
 use std::vec::Vec;
 
-use super::batch::BatchLimit;
+use super::callbacks::{OnFailure, RetryTests};
 use super::collector::Collector;
-use super::crew::OnFailure;
+use super::intake::QueueView;
+use super::machine::{BatchLimit, FOR_EVER, RetryLimits, Settings};
 use super::outcome::{ExportFailure, WorkerBuildError};
-use super::queue::Intake;
-use super::retry::{RetryLimits, RetryTests};
+use crate::raw::Consumer;
 
 /// The settings of a [`BatchWorker`](crate::BatchWorker) over items `T`, whose exporter fails with `E`.
 ///
@@ -19,10 +19,10 @@ use super::retry::{RetryLimits, RetryTests};
 /// [`build_async`](Self::build_async). The builder owns the queue, so an error there drops it.
 #[must_use = "a builder does nothing until `spawn` or `build_async`"]
 pub struct WorkerBuilder<T, E> {
-    pub(super) intake: Intake<T>,
+    pub(super) queue: Consumer<T>,
     batch_size: usize,
     batch_bytes: Option<usize>,
-    pub(super) max_delay: Duration,
+    max_delay: Duration,
     pub(super) collectors: Vec<Collector<T>>,
     /// `None` until it is set, since its default depends on other settings.
     retries: Option<u32>,
@@ -30,17 +30,17 @@ pub struct WorkerBuilder<T, E> {
     first_backoff: Duration,
     longest_backoff: Duration,
     pub(super) retry_tests: RetryTests<E>,
-    pub(super) export_timeout: Duration,
+    export_timeout: Duration,
     pub(super) on_failure: OnFailure<T, E>,
-    pub(super) drop_timeout: Duration,
-    pub(super) drain_after_timeout: bool,
+    drop_timeout: Duration,
+    drain_after_timeout: bool,
     pub(super) thread_name: String,
 }
 
 impl<T, E> WorkerBuilder<T, E> {
-    pub(super) fn new(intake: Intake<T>) -> Self {
+    pub(super) fn new(queue: Consumer<T>) -> Self {
         Self {
-            intake,
+            queue,
             batch_size: 512,
             batch_bytes: None,
             max_delay: Duration::from_secs(1),
@@ -49,10 +49,7 @@ impl<T, E> WorkerBuilder<T, E> {
             retry_for: None,
             first_backoff: Duration::from_millis(100),
             longest_backoff: Duration::from_secs(5),
-            retry_tests: RetryTests {
-                retry_if: Box::new(|_| true),
-                retry_after: Box::new(|_| None),
-            },
+            retry_tests: RetryTests::default(),
             export_timeout: Duration::MAX,
             on_failure: Box::new(|_, _| {}),
             drop_timeout: Duration::from_secs(5),
@@ -148,9 +145,8 @@ impl<T, E> WorkerBuilder<T, E> {
     where
         I: IntoIterator<IntoIter: Send + 'static>,
     {
-        let (index, source) = (self.collectors.len(), move || source().into_iter());
-        self.collectors
-            .push(Collector::new(index, period, source, build));
+        let source = move || source().into_iter();
+        self.collectors.push(Collector::new(period, source, build));
         self
     }
 
@@ -357,22 +353,30 @@ impl<T, E> WorkerBuilder<T, E> {
         self
     }
 
-    pub(super) fn batch_limit(&self) -> BatchLimit {
-        BatchLimit {
-            items: self.batch_size,
-            bytes: self.batch_bytes.unwrap_or(usize::MAX),
+    pub(super) fn settings(&self, lanes: usize) -> Settings {
+        Settings {
+            lanes,
+            batch_limit: BatchLimit {
+                items: self.batch_size,
+                bytes: self.batch_bytes.unwrap_or(usize::MAX),
+            },
+            max_delay: self.max_delay,
+            retry: self.retry_limits(),
+            export_timeout: self.export_timeout,
+            drop_timeout: self.drop_timeout,
+            drain_after_timeout: self.drain_after_timeout,
         }
     }
 
-    pub(super) fn retry_limits(&self) -> RetryLimits {
+    fn retry_limits(&self) -> RetryLimits {
         let persistent = !self.collectors.is_empty() || self.retry_for.is_some();
         RetryLimits {
             retries: self
                 .retries
                 .unwrap_or(if persistent { u32::MAX } else { 3 }),
             time: self.retry_for.unwrap_or(Duration::MAX),
-            first_step: self.first_backoff,
-            longest_step: self.longest_backoff,
+            first_backoff: self.first_backoff,
+            longest_backoff: self.longest_backoff,
         }
     }
 
@@ -381,7 +385,7 @@ impl<T, E> WorkerBuilder<T, E> {
             Err(WorkerBuildError::ZeroBatchSize)
         } else if self.batch_bytes == Some(0) {
             Err(WorkerBuildError::ZeroBatchBytes)
-        } else if self.batch_bytes.is_some() && !self.intake.view().weighs_items() {
+        } else if self.batch_bytes.is_some() && !QueueView::of(&self.queue).weighs_items() {
             Err(WorkerBuildError::NoByteBudget)
         } else if self.first_backoff > self.longest_backoff {
             Err(WorkerBuildError::BackoffAboveLongest)
@@ -399,7 +403,7 @@ impl<T, E> WorkerBuilder<T, E> {
     pub(super) fn check_for_threads(&self) -> Result<(), WorkerBuildError> {
         if self.thread_name.contains('\0') {
             Err(WorkerBuildError::NulInThreadName)
-        } else if self.export_timeout < Duration::MAX {
+        } else if self.export_timeout < FOR_EVER {
             Err(WorkerBuildError::ExportTimeoutOnThread)
         } else {
             Ok(())

@@ -1,29 +1,29 @@
-//! Running a collector's passes. The ledger's `passes` says when, and on whose task.
+//! Running the collectors' passes, as the machine orders.
 //!
-//! An element is read only when its item has somewhere to go: a place in the queue, or room in a
-//! lane's batch.
+//! An element is read only when its item has somewhere to go: a place in the queue, or room in a batch.
+//! Each item goes there before the next is read, so a collector that gets stuck holds none.
 
 use std::boxed::Box;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
+use std::vec::Vec;
 
-use super::batch::{Batch, BatchLimit, Weighed};
-use super::control::{Control, lock};
-use super::ledger::Ledger;
-use super::task::yield_now;
-use super::timer::{Deadline, Timer};
+use super::callbacks::Callbacks;
+use super::control::Control;
+use super::machine::{CollectorCommand, Progress, Weighed};
 
 /// The most elements that a pass reads before it lets other tasks run.
 const STRETCH: usize = 1024;
 
 /// Making one element's item panicked.
-pub(super) struct Panicked;
+struct Panicked;
 
 /// A collector's two closures and its pass, with their types erased. Each element of the pass comes
 /// out as its item, or as `None` if it was declined.
-pub(super) trait Source<T>: Iterator<Item = Result<Option<T>, Panicked>> + Send {
+trait Source<T>: Iterator<Item = Result<Option<T>, Panicked>> + Send {
     fn begin_pass(&mut self);
     fn end_pass(&mut self);
 }
@@ -64,167 +64,148 @@ where
     }
 }
 
-/// Why a stretch of a pass ended.
-#[derive(PartialEq)]
-enum Progress {
-    /// It has read [`STRETCH`] elements.
-    Paused,
-    /// Also if the queue has closed, or the worker has stopped.
-    OutOfRoom,
-    SourceEnded,
-}
-
 pub(super) struct Collector<T> {
-    index: usize,
     pub(super) period: Duration,
-    /// Never contended: the ledger gives a pass to one task at a time.
-    source: Mutex<Box<dyn Source<T>>>,
-    /// The item that did not fit the last batch read from this collector. It starts the next.
-    carried: Mutex<Option<Weighed<T>>>,
+    source: Box<dyn Source<T>>,
 }
 
 impl<T> Collector<T> {
     pub(super) fn new<I: Iterator + Send + 'static>(
-        index: usize,
         period: Duration,
         make_source: impl FnMut() -> I + Send + 'static,
         build: impl FnMut(I::Item) -> Option<T> + Send + 'static,
     ) -> Self {
-        let closures = Closures {
+        let source = Box::new(Closures {
             make_source,
             pass: None,
             build,
+        });
+        Self { period, source }
+    }
+}
+
+/// Runs every collector until the worker is drained or stopped. `waker` wakes this future.
+pub(super) async fn run<T, E>(
+    mut collectors: Vec<Collector<T>>,
+    waker: Waker,
+    // Last, so that the collectors are dropped before the worker ends.
+    callbacks: Arc<Callbacks<T, E>>,
+) {
+    let control = &*callbacks.control;
+    loop {
+        let command = poll_fn(|_| control.update(|state| state.poll_collector(&waker))).await;
+        let (CollectorCommand::Begin(index)
+        | CollectorCommand::Store(index)
+        | CollectorCommand::Read(index)) = command
+        else {
+            break;
         };
-        Self {
+        let source = &mut *collectors[index].source;
+        let progress = Pass {
             index,
-            period,
-            source: Mutex::new(Box::new(closures)),
-            carried: Mutex::new(None),
+            source,
+            control,
         }
+        .run_stretch(command);
+        control.update(|state| {
+            (state.machine).handle_progress(index, progress, control.queue.stored())
+        });
+        control.let_others_run().await;
     }
+    callbacks.hand_over();
+    if control.contain(|| drop(collectors)).is_none() {
+        control.stop();
+    }
+}
 
-    /// The collector's own task: begins each pass, and takes it as far as the queue has places.
-    pub(super) async fn run<F: Future>(
-        &self,
-        control: &Control<T>,
-        timer: &Timer<impl FnMut(Duration) -> F>,
-    ) {
-        let mut period = timer.after(self.period);
-        while poll_fn(|cx| {
-            let over = period.has_passed(cx);
-            control.update(|ledger| ledger.poll_begin_pass(self.index, over, cx.waker()))
-        })
-        .await
-        {
-            if let Deadline::Passed = period {
-                period = timer.after(self.period);
+struct Pass<'a, T> {
+    index: usize,
+    source: &'a mut dyn Source<T>,
+    control: &'a Control<T>,
+}
+
+impl<T> Pass<'_, T> {
+    fn run_stretch(mut self, command: CollectorCommand) -> Progress {
+        let progress = self.contain(|pass| match command {
+            CollectorCommand::Read(_) => pass.fill_batch(),
+            CollectorCommand::Begin(_) => {
+                pass.source.begin_pass();
+                pass.fill_queue()
             }
-            self.contain(control, || lock(&self.source).begin_pass());
-            self.read(control, || self.fill_queue(control)).await;
-            // Passes that are asked for back to back must not starve the lanes.
-            yield_now().await;
+            _ => pass.fill_queue(),
+        });
+        // A panic that gets this far is the source's own, so the pass cannot go on.
+        let progress = progress.unwrap_or(Progress::SourceEnded);
+        if progress == Progress::SourceEnded {
+            self.contain(|pass| pass.source.end_pass());
         }
-    }
-
-    /// Takes a stalled pass's turn: reads from it into `batch`, which is empty.
-    pub(super) async fn take_turn(
-        &self,
-        control: &Control<T>,
-        batch: &mut Batch<T>,
-        limit: BatchLimit,
-    ) {
-        if let Some(item) = self.take_carried() {
-            batch.add(item, limit);
-        }
-        self.read(control, || self.fill_batch(control, batch, limit))
-            .await;
-    }
-
-    pub(super) fn take_carried(&self) -> Option<Weighed<T>> {
-        lock(&self.carried).take()
-    }
-
-    /// Runs `stretch` until the pass ends or stalls, and tells the ledger which.
-    async fn read(&self, control: &Control<T>, mut stretch: impl FnMut() -> Progress) {
-        let mut progress = stretch();
-        while progress == Progress::Paused {
-            yield_now().await;
-            progress = stretch();
-        }
-        let record = if progress == Progress::SourceEnded {
-            self.contain(control, || lock(&self.source).end_pass());
-            Ledger::end_pass
-        } else {
-            Ledger::stall_pass
-        };
-        control.update(|ledger| record(ledger, self.index, control.queue.stored()));
-    }
-
-    fn fill_queue(&self, control: &Control<T>) -> Progress {
-        let fill = || {
-            let mut source = lock(&self.source);
-            let items = source
-                .by_ref()
-                .map(|built| self.unless_panicked(control, built));
-            match control.queue.put_all(items.take(STRETCH)) {
-                None => Progress::OutOfRoom,
-                Some(STRETCH) => Progress::Paused,
-                Some(_) => Progress::SourceEnded,
-            }
-        };
-        self.contain(control, fill).unwrap_or(Progress::SourceEnded)
-    }
-
-    fn fill_batch(
-        &self,
-        control: &Control<T>,
-        batch: &mut Batch<T>,
-        limit: BatchLimit,
-    ) -> Progress {
-        let mut collected = 0;
-        let fill = || {
-            let mut source = lock(&self.source);
-            for _ in 0..STRETCH {
-                if batch.is_full(limit) || control.is_stopped() {
-                    return Progress::OutOfRoom;
-                }
-                let Some(built) = source.next() else {
-                    return Progress::SourceEnded;
-                };
-                let Some(item) = self.unless_panicked(control, built) else {
-                    continue;
-                };
-                let bytes = control.contain(|| control.queue.weigh(&item)).unwrap_or(0);
-                collected += 1;
-                if let Some(too_large) = batch.add((item, bytes), limit) {
-                    *lock(&self.carried) = Some(too_large);
-                    return Progress::OutOfRoom;
-                }
-            }
-            Progress::Paused
-        };
-        let progress = self.contain(control, fill).unwrap_or(Progress::SourceEnded);
-        control.update(|ledger| ledger.record_collected(collected));
         progress
     }
 
-    fn unless_panicked(
-        &self,
-        control: &Control<T>,
-        built: Result<Option<T>, Panicked>,
-    ) -> Option<T> {
-        built.map_err(|Panicked| self.count_panic(control)).ok()?
+    fn fill_queue(&mut self) -> Progress {
+        let (queue, mut place) = (&self.control.queue, None);
+        for _ in 0..STRETCH {
+            if self.source.size_hint().1 == Some(0) {
+                return Progress::SourceEnded;
+            }
+            // A declined element leaves its place for the next.
+            place = place.or_else(|| queue.try_reserve());
+            if place.is_none() || self.control.is_stopped() {
+                return Progress::OutOfRoom;
+            }
+            match self.read() {
+                None => return Progress::SourceEnded,
+                Some(None) => queue.count_declined(),
+                Some(Some((item, bytes))) => {
+                    (place.take().expect("it was tested")).fill_weighed(item, bytes)
+                }
+            }
+        }
+        Progress::Paused
     }
 
-    /// A panic that gets this far is the source's own, so the pass cannot go on.
-    fn contain<R>(&self, control: &Control<T>, call: impl FnOnce() -> R) -> Option<R> {
-        control
-            .catch(call)
-            .map_err(|_| self.count_panic(control))
-            .ok()
+    fn fill_batch(&mut self) -> Progress {
+        for _ in 0..STRETCH {
+            if self.control.is_stopped() {
+                return Progress::OutOfRoom;
+            }
+            let Some(item) = self.read() else {
+                return Progress::SourceEnded;
+            };
+            let hand_in =
+                |item| (self.control).update(|state| state.machine.handle_collected(item));
+            if item.map(hand_in) == Some(false) {
+                return Progress::OutOfRoom;
+            }
+        }
+        Progress::Paused
     }
 
-    fn count_panic(&self, control: &Control<T>) {
-        control.update(|ledger| ledger.count_collector_panic(self.index));
+    /// The next element's item, if it has one. `None` at the end of the source.
+    fn read(&mut self) -> Option<Option<Weighed<T>>> {
+        let item = self.source.next()?.unwrap_or_else(|Panicked| {
+            self.count_panic();
+            None
+        });
+        Some(item.map(|item| {
+            // The read cannot be undone, so an item that cannot be weighed goes as one of no size.
+            let bytes = self.control.contain(|| self.control.queue.weigh(&item));
+            (item, bytes.unwrap_or(0))
+        }))
+    }
+
+    fn contain<R>(&mut self, call: impl FnOnce(&mut Self) -> R) -> Option<R> {
+        let control = self.control;
+        let panic = match control.catch(|| call(self)) {
+            Ok(result) => return Some(result),
+            Err(panic) => panic,
+        };
+        self.count_panic();
+        control.contain(|| drop(panic));
+        None
+    }
+
+    fn count_panic(&self) {
+        (self.control).update(|state| state.machine.handle_collector_panic(self.index));
     }
 }

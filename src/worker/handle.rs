@@ -6,19 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::builder::WorkerBuilder;
-use super::control::{Control, Request};
-use super::ledger::{Ledger, Stopped, Visit};
+use super::control::{Control, Request, Visit};
+use super::driver::Threads;
 use super::outcome::{WorkerError, WorkerReport};
-use super::queue::Intake;
 #[cfg(feature = "stats")]
 use super::stats::WorkerStats;
-use super::thread::Threads;
 use crate::queue::sealed::Private;
 use crate::queue::{Producer, WorkQueue};
 use crate::sync::fork::Origin;
-
-/// The least time that a drop allows one call of `on_failure`, before it takes that for stuck.
-const ON_FAILURE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A running consumer that exports a queue's items in batches, with flush, shutdown and retries.
 ///
@@ -59,8 +54,7 @@ pub struct BatchWorker<T> {
     control: Arc<Control<T>>,
     /// `None` for a worker that is a future.
     threads: Option<Threads>,
-    /// `None` for a bare closure.
-    exporter_type: Option<TypeId>,
+    exporter_type: TypeId,
     origin: Origin,
 }
 
@@ -73,16 +67,16 @@ impl<T> BatchWorker<T> {
     /// assert!(worker.is_ok());
     /// ```
     pub fn builder<E>(queue: impl WorkQueue<T>) -> WorkerBuilder<T, E> {
-        WorkerBuilder::new(Intake::new(queue.permitq_into_consumer(Private)))
+        WorkerBuilder::new(queue.permitq_into_consumer(Private))
     }
 
     pub(super) fn new(
-        control: &Arc<Control<T>>,
+        control: Arc<Control<T>>,
         threads: Option<Threads>,
-        exporter_type: Option<TypeId>,
+        exporter_type: TypeId,
     ) -> Self {
         Self {
-            control: Arc::clone(control),
+            control,
             threads,
             exporter_type,
             origin: Origin::here(),
@@ -149,7 +143,9 @@ impl<T> BatchWorker<T> {
     ///
     /// If it is dropped while waiting, the flush goes on, and the next one reports any losses.
     pub async fn flush_async(&self, timeout: impl Future<Output = ()>) -> Result<(), WorkerError> {
-        self.control()?.flush().race(timeout).await
+        let request = self.control()?.flush();
+        self.refuse_own_code()?;
+        request.race(timeout).await
     }
 
     /// Closes the queue, and waits until its items, its open reservations and a last pass of each
@@ -177,7 +173,10 @@ impl<T> BatchWorker<T> {
     /// [`on_failure`](WorkerBuilder::on_failure), which a drop or a second shutdown waits for.
     pub fn shutdown(&self, timeout: Duration) -> Result<WorkerReport, WorkerError> {
         let result = self.block(self.control()?.shutdown(timeout), timeout);
-        self.conclude_shutdown(result)
+        if self.must_hand_over(result) {
+            self.control.block_until_handed_over();
+        }
+        result.map(|()| self.report())
     }
 
     /// Like [`shutdown`](Self::shutdown), with a `timeout` as for [`flush_async`](Self::flush_async).
@@ -205,8 +204,13 @@ impl<T> BatchWorker<T> {
         timeout: impl Future<Output = ()>,
     ) -> Result<WorkerReport, WorkerError> {
         let control = self.control()?;
-        let result = control.shutdown(control.drop_timeout).race(timeout).await;
-        self.conclude_shutdown(result)
+        let request = control.shutdown(control.settings.drop_timeout);
+        self.refuse_own_code()?;
+        let result = request.race(timeout).await;
+        if self.must_hand_over(result) {
+            control.handed_over().await;
+        }
+        result.map(|()| self.report())
     }
 
     /// Has the worker call `visit` on its exporter, or on each of a pool's, between attempts.
@@ -247,14 +251,13 @@ impl<T> BatchWorker<T> {
         visit: impl Fn(&mut X) + Send + Sync + 'static,
     ) -> Result<(), WorkerError> {
         let control = self.control()?;
-        if self.exporter_type != Some(TypeId::of::<X>()) {
+        if self.exporter_type != TypeId::of::<X>() {
             return Err(WorkerError::WrongExporter);
         }
         let visit: Visit = Arc::new(move |exporter: &mut dyn Any| {
             visit(exporter.downcast_mut().expect("the type has been checked"));
         });
-        let asked = control.update(|ledger| ledger.ask_for_visit(&visit));
-        asked.map_err(|Stopped| WorkerError::Stopped)
+        control.update(|state| state.ask_for_visit(&visit))
     }
 
     /// Where the items are now. In a forked child every figure is zero.
@@ -271,7 +274,7 @@ impl<T> BatchWorker<T> {
     /// ```
     pub fn report(&self) -> WorkerReport {
         self.control()
-            .map(|control| control.update(|ledger| control.report(ledger)))
+            .map(|control| control.update(|state| state.report()))
             .unwrap_or_default()
     }
 
@@ -289,7 +292,7 @@ impl<T> BatchWorker<T> {
     /// ```
     #[cfg(feature = "stats")]
     pub fn read_stats(&self) -> Option<WorkerStats> {
-        let exports = self.control().ok()?.exports.as_ref();
+        let exports = self.control().ok()?.exports.as_deref();
         let queue = self.producer().read_stats()?;
         Some(WorkerStats::read(queue, self.report(), exports))
     }
@@ -302,41 +305,41 @@ impl<T> BatchWorker<T> {
         Ok(&self.control)
     }
 
+    /// The worker's own code would wait for itself.
+    fn refuse_own_code(&self) -> Result<(), WorkerError> {
+        match self.control.is_running_own_code() {
+            true => Err(WorkerError::OwnThread),
+            false => Ok(()),
+        }
+    }
+
+    /// That also covers a waker that one of the worker's threads is calling.
+    fn is_on_own_thread(&self) -> bool {
+        self.control.is_running_own_code()
+            || self.threads.as_ref().is_some_and(Threads::include_current)
+    }
+
     fn block(&self, request: Request<'_, T>, timeout: Duration) -> Result<(), WorkerError> {
-        if self.threads.as_ref().is_some_and(Threads::include_current) {
+        if self.is_on_own_thread() {
             return Err(WorkerError::OwnThread);
         }
         request.block(timeout)
     }
 
-    fn conclude_shutdown(
-        &self,
-        result: Result<(), WorkerError>,
-    ) -> Result<WorkerReport, WorkerError> {
-        if result.is_err() {
-            self.hand_over_if_stopped();
+    /// Whether a shutdown with this `result` has left a stopped worker. If so, its hand-over has begun.
+    fn must_hand_over(&self, result: Result<(), WorkerError>) -> bool {
+        let must = matches!(result, Err(WorkerError::TimedOut { .. })) && self.control.is_stopped();
+        if must {
+            self.start_hand_over();
         }
-        result.map(|()| self.report())
+        must
     }
 
-    /// A future needs no help with this, since it cancels its exports.
-    fn hand_over_if_stopped(&self) {
+    fn start_hand_over(&self) {
+        self.control.update(|state| state.sweep_again());
+        // A future needs no help with this, since it cancels its exports.
         if let Some(threads) = &self.threads {
-            if self.control.update(Ledger::begin_hand_over) {
-                threads.start_hand_over();
-            }
-        }
-    }
-
-    /// Waits for as long as `on_failure` keeps taking items.
-    fn await_hand_over(&self) {
-        let patience = self.control.drop_timeout.max(ON_FAILURE_PATIENCE);
-        let given_up = || self.control.update(|ledger| ledger.given_up());
-        loop {
-            let before = given_up();
-            if self.control.wait_until(patience, Ledger::is_handed_over) || given_up() == before {
-                return;
-            }
+            threads.start_hand_over();
         }
     }
 }
@@ -344,19 +347,22 @@ impl<T> BatchWorker<T> {
 impl<T> Drop for BatchWorker<T> {
     fn drop(&mut self) {
         let Ok(control) = self.control() else {
-            // This takes no lock, and makes the inherited producers refuse.
-            return self.control.queue.close();
+            return;
         };
         let worth_waiting = control.orphan();
-        if self.threads.as_ref().is_none_or(Threads::include_current) {
+        let Some(threads) = &self.threads else {
             return;
+        };
+        if self.is_on_own_thread() {
+            return threads.finish_shutdown_unwaited();
         }
         if worth_waiting {
-            let _ = self.shutdown(control.drop_timeout);
+            let timeout = control.settings.drop_timeout;
+            let _ = control.shutdown(timeout).block(timeout);
         }
         if control.is_stopped() {
-            self.hand_over_if_stopped();
-            self.await_hand_over();
+            self.start_hand_over();
+            control.block_until_handed_over();
         }
     }
 }

@@ -1,287 +1,203 @@
-//! One exporter at work: it takes a batch, makes the attempts at it, settles it, and again.
+//! One exporter at work: it asks the machine for a duty, does it outside the lock, and reports back.
 
-use std::any::Any;
 use std::future::poll_fn;
+use std::mem;
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 use std::vec::Vec;
 
-use super::batch::Batch;
-use super::control::lock;
-use super::crew::Crew;
+use super::callbacks::Callbacks;
+use super::control::{Control, Duty, Visit};
 use super::exporter::AsyncExporter;
-use super::ledger::{Duty, Ledger, Stopped, Verdicts, Visit};
+use super::machine::{Failure, Interruption, Machine, Ruling};
 use super::outcome::ExportFailure;
-use super::retry::{Pause, RetrySchedule, with_jitter};
-use super::task::yield_now;
-use super::timer::Deadline;
-use super::watch::Watch;
+use crate::sync::Instant;
 
-/// Finds the user's own exporter inside an `X`, for a visit.
-pub(super) type Reach<X> = fn(&mut X) -> &mut dyn Any;
+/// Makes a visit to the user's own exporter, inside an `X`.
+pub(super) type Reach<X> = fn(&mut X, &Visit);
 
-/// How a kind of worker runs its exporters.
-pub(super) struct LaneStyle<X> {
-    /// `None` for a bare closure, which has no hooks and cannot be visited.
-    pub(super) reach: Option<Reach<X>>,
-    /// Whether other tasks wait while the lane runs.
-    pub(super) shares_executor: bool,
-}
-
-/// Makes an exporter, and runs it as lane number `index` until the worker is drained or stopped.
-pub(super) async fn run<T, X, S, F>(
+/// Makes an exporter, and runs it as lane number `index` until the worker is drained or stopped. `waker`
+/// wakes this future.
+pub(super) async fn run<T, X: AsyncExporter<T>>(
     index: usize,
-    style: LaneStyle<X>,
+    waker: Waker,
+    reach: Reach<X>,
     make_exporter: impl FnOnce() -> X,
     // Last, so that a future dropped unpolled lets go of the exporter before the worker ends.
-    crew: Arc<Crew<T, X::Error, S, F>>,
-) where
-    X: AsyncExporter<T>,
-    S: FnMut(Duration) -> F,
-    F: Future,
-{
+    callbacks: Arc<Callbacks<T, X::Error>>,
+) {
     let mut lane = Lane {
-        crew: &crew,
-        watch: Watch::new(index, &crew.control, &crew.timer),
-        style,
-        batch: Batch::new(),
-        servers_pause: None,
-        finished: false,
+        index,
+        callbacks: &callbacks,
+        control: &callbacks.control,
+        batch: Vec::new(),
+        is_exporting: false,
     };
-    let Some(mut exporter) = crew.control.contain(make_exporter) else {
-        return;
+    let ended_well = match lane.control.contain(make_exporter) {
+        Some(mut exporter) => {
+            lane.work(&mut exporter, &waker, reach).await;
+            lane.control.contain(|| drop(exporter)).is_some()
+        }
+        None => false,
     };
-    crew.supervise(lane.work(&mut exporter)).await;
-    lane.finished = crew.control.contain(|| drop(exporter)).is_some();
+    if !ended_well {
+        lane.control.stop();
+        lane.hand_over().await;
+    }
 }
 
-/// Dropping it before it has finished stops the worker, and hands over its batch.
-struct Lane<'a, T, E, X, S, F> {
-    crew: &'a Crew<T, E, S, F>,
-    watch: Watch<'a, T, S, F>,
-    style: LaneStyle<X>,
-    batch: Batch<T>,
-    /// A pause that the server asked for as the last batch was given up. The next batch waits for it.
-    servers_pause: Option<Deadline<F>>,
-    finished: bool,
+struct Lane<'a, T, E> {
+    index: usize,
+    callbacks: &'a Callbacks<T, E>,
+    control: &'a Control<T>,
+    /// Between attempts it is empty, and kept for its memory.
+    batch: Vec<T>,
+    is_exporting: bool,
 }
 
-impl<T, E, X, S, F> Lane<'_, T, E, X, S, F>
-where
-    X: AsyncExporter<T, Error = E>,
-    S: FnMut(Duration) -> F,
-    F: Future,
-{
-    async fn work(&mut self, exporter: &mut X) {
-        if self.do_duties(exporter).await.is_err() {
-            self.hand_over();
-        }
-        // Even a stopped worker's exporter gets the chance to push out what it has accepted.
-        let flushed = self.run_hook(async { exporter.flush().await }).await;
-        self.update(|ledger, lane| ledger.pass_every_barrier(lane, !flushed));
-        let shut_down = self.run_hook(async { exporter.shutdown().await }).await;
-        if !(flushed && shut_down) {
-            self.crew.control.update(Ledger::fail_last_hook);
-        }
-    }
-
-    async fn do_duties(&mut self, exporter: &mut X) -> Result<(), Stopped> {
-        let crew = self.crew;
-        loop {
-            let next = poll_fn(|cx| {
-                lock(&crew.dispatcher).poll_duty(&mut self.watch, &mut self.batch, cx)
-            });
-            match next.await? {
-                Duty::Visit(visit) => self.visit(exporter, visit),
-                Duty::Flush(barrier) => {
-                    let flushed = self.run_hook(async { exporter.flush().await }).await;
-                    self.update(|ledger, lane| ledger.pass_barrier(lane, barrier, !flushed));
-                }
-                Duty::Collect(collector) => {
-                    self.collect(exporter, collector).await?;
-                    // A long pass gives the lane one duty after another, with no wait in between.
-                    poll_fn(|cx| Poll::Ready(self.watch.orders(cx))).await?;
-                }
-                Duty::Export => self.deliver(exporter).await?,
-                Duty::Finish => return Ok(()),
-            }
-            self.let_others_run().await;
-        }
-    }
-
-    async fn collect(&mut self, exporter: &mut X, collector: usize) -> Result<(), Stopped> {
-        let crew = self.crew;
-        let collector = &crew.collectors[collector];
-        collector
-            .take_turn(&crew.control, &mut self.batch, crew.batch_limit)
-            .await;
-        if self.batch.count == 0 {
-            self.settle(Verdicts::default());
-            return Ok(());
-        }
-        self.begin_attempt(exporter, false)?;
-        self.deliver(exporter).await
-    }
-
-    /// Exports the batch or gives it up.
-    async fn deliver(&mut self, exporter: &mut X) -> Result<(), Stopped> {
-        #[cfg(feature = "stats")]
-        if let Some(exports) = &self.crew.control.exports {
-            exports.record_batch(self.batch.count, self.batch.bytes);
-        }
-        if let Some(pause) = self.servers_pause.take() {
-            self.update(|ledger, lane| ledger.hold_batch(lane, Verdicts::default()));
-            self.watch.wait_for(pause, false).await?;
-            self.begin_attempt(exporter, false)?;
-        }
-        let mut schedule = RetrySchedule::start(self.crew.retry_limits, &self.crew.timer);
-        while let Some(pause) = self.attempt(exporter, &mut schedule).await? {
-            self.let_others_run().await;
-            self.watch.pause(pause).await?;
-            self.begin_attempt(exporter, true)?;
-        }
-        Ok(())
-    }
-
-    /// Calls the exporter once. Returns the pause before the next attempt, unless the batch is settled.
-    ///
-    /// The error is dealt with before anything else is awaited, so it need not be `Send`.
-    async fn attempt(
+impl<T, E> Lane<'_, T, E> {
+    async fn work<X: AsyncExporter<T, Error = E>>(
         &mut self,
         exporter: &mut X,
-        schedule: &mut RetrySchedule<F>,
-    ) -> Result<Option<Pause>, Stopped> {
-        let crew = self.crew;
+        waker: &Waker,
+        reach: Reach<X>,
+    ) {
+        let (index, control) = (self.index, self.control);
+        loop {
+            let next =
+                poll_fn(|_| control.update(|state| state.poll_duty(index, waker, &mut self.batch)));
+            match next.await {
+                Duty::Visit(visit) => _ = control.contain(|| reach(exporter, &{ visit })),
+                Duty::Flush => {
+                    let flushed = self.run_hook(async { exporter.flush().await }).await;
+                    self.tell(|machine| machine.handle_flushed(index, flushed));
+                }
+                Duty::Export(batch) => {
+                    (self.batch, self.is_exporting) = (batch, true);
+                    self.attempt(exporter).await;
+                    control.let_others_run().await;
+                }
+                Duty::Finish => break,
+            }
+        }
+        self.hand_over().await;
+        // Even a stopped worker's exporter gets the chance to push out what it has accepted.
+        self.run_last_hook(async { exporter.flush().await }).await;
+        self.run_last_hook(async { exporter.shutdown().await })
+            .await;
+    }
+
+    /// The error is dealt with before anything else is awaited, so it need not be `Send`.
+    async fn attempt(&mut self, exporter: &mut impl AsyncExporter<T, Error = E>) {
+        let (index, control) = (self.index, self.control);
         #[cfg(feature = "stats")]
-        let timing = crew.control.exports.as_ref().map(|exports| exports.time());
+        let timing = control.exports.as_ref().map(|exports| exports.time());
+        let started = control.settings.retry.has_time_limit().then(Instant::now);
         // The block moves the call itself, which may panic too, inside the first poll.
-        let export = async { exporter.export(&mut self.batch.items).await };
-        let result = self.watch.call(crew.export_timeout, export).await;
+        let export = async { exporter.export(&mut self.batch).await };
+        let result = call(control, index, export).await;
         #[cfg(feature = "stats")]
         drop(timing);
-        match result {
-            Ok(()) => {
-                crew.control.contain(|| self.batch.items.clear());
-                let exported = self.batch.discount_all();
-                self.settle(Verdicts {
-                    exported,
-                    ..Verdicts::default()
-                });
-                Ok(None)
+
+        let Err(mut failure) = result else {
+            control.contain(|| self.batch.clear());
+            self.is_exporting = false;
+            return self.tell(|machine| machine.handle_success(index));
+        };
+        let took = started.map(|started| Instant::now().saturating_duration_since(started));
+        let may_retry = self.report_failure(&failure, took.unwrap_or_default());
+        let advice = self.callbacks.advise(&mut failure, may_retry);
+        match self.tell(|machine| machine.handle_advice(index, advice)) {
+            Ruling::GiveUp(items, abandonment) => {
+                self.callbacks.give_up(items, failure, abandonment)
             }
-            Err(ExportFailure::Stopped) => Err(Stopped),
-            Err(failure) => Ok(self.retry_or_give_up(failure, schedule)),
+            Ruling::Retry | Ruling::Stopped => _ = control.contain(|| drop(failure)),
         }
     }
 
-    fn retry_or_give_up(
-        &mut self,
-        mut failure: ExportFailure<E>,
-        schedule: &mut RetrySchedule<F>,
-    ) -> Option<Pause> {
-        // An exporter says that it sent some items by leaving the others. One that leaves nothing, or
-        // was interrupted, has said no such thing.
-        let mut verdicts = Verdicts::default();
-        let emptied = self.batch.items.is_empty();
-        match failure {
-            ExportFailure::Error(_) if !emptied => {
-                verdicts.exported = self.batch.discount_removed()
-            }
-            _ => verdicts.lost = self.batch.discount_removed(),
-        }
-        let shutdown_limit = self.update(|ledger, lane| {
-            ledger.hold_batch(lane, verdicts);
-            ledger.longest_backoff()
-        });
-
-        let may_retry = !emptied && schedule.has_retries_left();
-        let read = || lock(&self.crew.retry_tests).read(&failure, may_retry);
-        match self.crew.control.catch(read) {
-            Ok((retry, requested)) => {
-                let pause = retry.then(|| schedule.next_pause(requested, shutdown_limit));
-                if let Some(pause) = pause.flatten() {
-                    self.crew.control.contain(|| drop(failure));
-                    return Some(pause);
-                }
-                self.servers_pause = requested.map(|time| self.crew.timer.after(with_jitter(time)));
-            }
-            Err(panic) => failure = ExportFailure::Panicked(panic),
-        }
-        self.count_if_panic(&failure);
-        let verdicts = self.crew.give_up(&mut self.batch, failure);
-        self.settle(verdicts);
-        None
+    /// Gives the batch back to the machine. Returns whether it has a retry left.
+    fn report_failure(&mut self, failure: &ExportFailure<E>, took: Duration) -> bool {
+        self.is_exporting = false;
+        let failure = Failure {
+            // An exporter says that it sent some items by leaving the others. One that leaves nothing, or
+            // was interrupted, has said no such thing.
+            sent_the_rest: matches!(failure, ExportFailure::Error(_)) && !self.batch.is_empty(),
+            left: mem::take(&mut self.batch),
+            took,
+        };
+        self.tell(|machine| machine.handle_failure(self.index, failure))
     }
 
     /// Returns whether the hook succeeded.
     async fn run_hook(&mut self, hook: impl Future<Output = Result<(), E>>) -> bool {
-        let failure = match self.watch.call(self.crew.export_timeout, hook).await {
+        let failure = match call(self.control, self.index, hook).await {
             Ok(()) => return true,
             Err(ExportFailure::Stopped) => return false,
             Err(ExportFailure::Error(error)) => ExportFailure::Hook(error),
             Err(failure) => failure,
         };
-        self.count_if_panic(&failure);
-        self.crew.report_failure(Vec::new(), failure);
+        self.callbacks.report_failure(Vec::new(), failure);
         false
     }
 
-    /// An exporter that is always ready must not starve the executor's other tasks.
-    async fn let_others_run(&mut self) {
-        if self.style.shares_executor {
-            yield_now().await;
+    async fn run_last_hook(&mut self, hook: impl Future<Output = Result<(), E>>) {
+        self.tell(|machine| machine.begin_call(self.index));
+        let succeeded = self.run_hook(hook).await;
+        self.tell(|machine| machine.handle_last_hook(self.index, succeeded));
+    }
+
+    async fn hand_over(&mut self) {
+        if self.control.is_stopped() {
+            // The other lanes of a task cancel their exports first, so that batches arrive in order.
+            self.control.let_others_run().await;
+            self.callbacks.hand_over();
+            let visits = self.control.update(|state| state.take_visits(self.index));
+            self.control.contain(|| drop(visits));
         }
+    }
+
+    fn tell<R>(&self, event: impl FnOnce(&mut Machine<T>) -> R) -> R {
+        self.control.update(|state| event(&mut state.machine))
     }
 }
 
-impl<T, E, X, S, F> Lane<'_, T, E, X, S, F> {
-    fn update<R>(&self, change: impl FnOnce(&mut Ledger, usize) -> R) -> R {
-        self.crew
-            .control
-            .update(|ledger| change(ledger, self.watch.lane))
-    }
-
-    /// Makes the visits that are due, so that new credentials, say, reach the very next attempt.
-    fn begin_attempt(&self, exporter: &mut X, is_retry: bool) -> Result<(), Stopped> {
-        while let Some(visit) = self.update(|ledger, lane| ledger.begin_attempt(lane, is_retry))? {
-            self.visit(exporter, visit);
-        }
-        Ok(())
-    }
-
-    fn visit(&self, exporter: &mut X, visit: Visit) {
-        if let Some(reach) = self.style.reach {
-            self.crew.control.contain(move || visit(reach(exporter)));
-        }
-    }
-
-    fn settle(&self, verdicts: Verdicts) {
-        self.update(|ledger, lane| ledger.settle_batch(lane, verdicts));
-    }
-
-    fn count_if_panic(&self, failure: &ExportFailure<E>) {
-        if let ExportFailure::Panicked(_) = failure {
-            self.crew.control.update(Ledger::count_panic);
-        }
-    }
-
-    /// Lets go of everything that a stopped lane has.
-    fn hand_over(&mut self) {
-        if self.batch.count > 0 {
-            let verdicts = self.crew.give_up(&mut self.batch, ExportFailure::Stopped);
-            self.settle(verdicts);
-        }
-        let visits = self.update(Ledger::take_visits);
-        self.crew.control.contain(|| drop(visits));
-    }
-}
-
-impl<T, E, X, S, F> Drop for Lane<'_, T, E, X, S, F> {
+/// The future of a stopped worker has been dropped in the middle of an export.
+impl<T, E> Drop for Lane<'_, T, E> {
     fn drop(&mut self) {
-        if !self.finished {
-            self.crew.control.stop();
-            self.hand_over();
+        if self.is_exporting {
+            self.report_failure(&ExportFailure::Stopped, Duration::ZERO);
         }
     }
+}
+
+/// Runs one call of a lane's exporter. If it is pending when the machine interrupts it, it is cancelled.
+async fn call<T, E>(
+    control: &Control<T>,
+    lane: usize,
+    call: impl Future<Output = Result<(), E>>,
+) -> Result<(), ExportFailure<E>> {
+    let mut call = pin!(Some(call));
+    poll_fn(|cx| {
+        let running = (call.as_mut().as_pin_mut()).expect("a finished call is not polled");
+        let failure = match control.catch(|| running.poll(cx)) {
+            Ok(Poll::Ready(result)) => return Poll::Ready(result.map_err(ExportFailure::Error)),
+            Ok(Poll::Pending) => {
+                match control.update(|state| state.machine.poll_interruption(lane)) {
+                    Some(Interruption::Stopped) => ExportFailure::Stopped,
+                    Some(Interruption::TimedOut) => ExportFailure::TimedOut,
+                    None => return Poll::Pending,
+                }
+            }
+            Err(panic) => {
+                control.count_panic();
+                ExportFailure::Panicked(panic)
+            }
+        };
+        // Dropping it runs the user's destructors.
+        control.contain(|| call.set(None));
+        Poll::Ready(Err(failure))
+    })
+    .await
 }

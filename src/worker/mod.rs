@@ -1,44 +1,44 @@
 //! The batch worker: a consumer that gathers items, exports them, and answers flush and shutdown.
 //!
-//! Each exporter runs in a `lane`. A lane with nothing to do polls the `dispatcher`, which cuts the
-//! next batch from the `queue`. Each `collector` runs beside the lanes, and feeds the queue. Lanes
-//! and collectors are futures, and what they share is the `crew`. They run on a `thread` each, or
-//! together as one `task` on the caller's executor.
+//! From the bottom up:
 //!
-//! The owner's `handle` meets them in the `ledger`, so a flush or a shutdown never takes a place.
+//! | Module | Job |
+//! |---|---|
+//! | `machine` | Every decision, with no lock, waker, clock or user code |
+//! | `intake` | Looks at a queue, and cuts batches from it |
+//! | `control` | The one lock, around both. It wakes whoever the machine has news for |
+//! | `callbacks` | `on_failure` and its kin, the hand-over, and the end |
+//! | `lane`, `collector` | Futures that do as the machine says, outside the lock |
+//! | `driver` | Runs those futures and the timers, on threads or as one task |
+//! | `builder`, `start`, `handle` | The public calls |
 //!
 //! | Word | Meaning |
 //! |---|---|
+//! | lane | One exporter at work |
 //! | cut | To move items into a batch |
-//! | settle | To give a batch's last items their verdict: exported, abandoned or lost |
+//! | settle | To give an item its verdict: exported, abandoned or lost |
 //! | drain | To export everything, after the queue has closed |
 //! | stop | To start no more exports, whatever is left |
 //! | hand over | To pass what a stopped worker has left to `on_failure` |
 //!
-//! Locks are taken in this order: the dispatcher's, a collector's, `on_failure`'s, the ledger's.
+//! Locks are taken in this order: a callback's, the state's, an inbox's.
 
 #![forbid(unsafe_code)]
 
-mod batch;
 mod builder;
+mod callbacks;
 mod collector;
 mod control;
-mod crew;
-mod dispatcher;
+mod driver;
 mod exporter;
 mod handle;
+mod intake;
 mod lane;
-mod ledger;
+mod machine;
 mod outcome;
-mod queue;
-mod retry;
 mod start;
 #[cfg(feature = "stats")]
 mod stats;
-mod task;
-mod thread;
-mod timer;
-mod watch;
 
 pub use builder::WorkerBuilder;
 pub use exporter::{AsyncExporter, Exporter};

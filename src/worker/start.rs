@@ -1,22 +1,22 @@
 //! Starting a worker: on threads or as a future, with a closure, one exporter or a pool.
 
-use std::any::{Any, TypeId};
-use std::sync::{Arc, Mutex};
+use std::any::TypeId;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::time::Duration;
 use std::vec::Vec;
 
 use super::builder::WorkerBuilder;
-use super::control::{Control, lock};
-use super::crew::{Crew, EndGuard};
-use super::dispatcher::Dispatcher;
+use super::callbacks::Callbacks;
+use super::collector::Collector;
+use super::control::{Control, Timekeeping, Visit};
+use super::driver::{self, Threads};
 use super::exporter::{AsyncExporter, Blocking, Exporter};
 use super::handle::BatchWorker;
-use super::lane::{self, LaneStyle, Reach};
-use super::ledger::Ledger;
+use super::lane::Reach;
+use super::machine::Machine;
 use super::outcome::WorkerBuildError;
-use super::task::{Group, WorkerTask};
-use super::thread::{self, Threads};
-use super::timer::Timer;
+use crate::sync::{Mutex, lock};
 
 /// The most exporters in a pool. The worker's bookkeeping for a batch looks at each of them.
 pub(super) const MAX_POOL_SIZE: usize = 1024;
@@ -48,7 +48,7 @@ impl<T, E> WorkerBuilder<T, E> {
         T: Send + 'static,
         E: 'static,
     {
-        self.start_threads([move || export].into_iter(), false)
+        self.spawn_exporter(export)
     }
 
     /// Like [`spawn`](Self::spawn), with an [`Exporter`], which has an example.
@@ -64,7 +64,7 @@ impl<T, E> WorkerBuilder<T, E> {
         T: Send + 'static,
         E: 'static,
     {
-        self.start_threads([move || exporter].into_iter(), true)
+        self.start_threads([move || exporter].into_iter())
     }
 
     /// Starts `size` threads with an exporter each, so that as many batches can be in flight.
@@ -99,7 +99,7 @@ impl<T, E> WorkerBuilder<T, E> {
         T: Send + 'static,
         E: 'static,
     {
-        self.start_threads(share(make_exporter, size), true)
+        self.start_threads(share(make_exporter, size))
     }
 
     /// Makes the worker as a future, for the caller to run on any executor.
@@ -136,7 +136,10 @@ impl<T, E> WorkerBuilder<T, E> {
         sleep: impl FnMut(Duration) -> F,
         export: impl AsyncFnMut(&mut Vec<T>) -> Result<(), E>,
     ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
-        self.build_task(sleep, [move || export].into_iter(), None)
+        // The closure may borrow, so it has no `TypeId`. Nobody can name its type for a visit anyway.
+        struct Unnamed;
+        let makers = [move || export].into_iter();
+        self.build_task(sleep, makers, TypeId::of::<Unnamed>(), |_, _| {})
     }
 
     /// Like [`build_async`](Self::build_async), with an [`AsyncExporter`], which has an example.
@@ -149,11 +152,8 @@ impl<T, E> WorkerBuilder<T, E> {
         sleep: impl FnMut(Duration) -> F,
         exporter: X,
     ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
-        self.build_task(
-            sleep,
-            [move || exporter].into_iter(),
-            Some(reach_directly()),
-        )
+        let makers = [move || exporter].into_iter();
+        self.build_task(sleep, makers, TypeId::of::<X>(), reach_directly)
     }
 
     /// Like [`spawn_pool`](Self::spawn_pool), as one future that runs `size` exporters side by side. It
@@ -190,14 +190,13 @@ impl<T, E> WorkerBuilder<T, E> {
         size: usize,
         make_exporter: impl FnMut() -> X,
     ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
-        self.build_task(sleep, share(make_exporter, size), Some(reach_directly()))
+        let makers = share(make_exporter, size);
+        self.build_task(sleep, makers, TypeId::of::<X>(), reach_directly)
     }
 
-    /// Runs a lane for each of `makers` on a thread of its own, and the collectors on one more.
     fn start_threads<X: Exporter<T, Error = E> + 'static>(
         self,
         makers: impl ExactSizeIterator<Item = impl FnOnce() -> X + Send + 'static>,
-        has_hooks: bool,
     ) -> Result<BatchWorker<T>, WorkerBuildError>
     where
         T: Send + 'static,
@@ -205,94 +204,48 @@ impl<T, E> WorkerBuilder<T, E> {
     {
         self.check_for_threads()?;
         let name = self.thread_name.clone();
-        let crew = self.assemble(thread::sleep, makers.len(), has_hooks)?;
-        let threads = Threads::new(name, &crew.control, &crew);
-        let spawn_all = || {
-            for (index, make_exporter) in makers.enumerate() {
-                let style = LaneStyle {
-                    reach: Some(|exporter: &mut Blocking<X>| -> &mut dyn Any { &mut exporter.0 }),
-                    shares_executor: false,
-                };
-                let (crew, make_exporter) = (Arc::clone(&crew), || Blocking(make_exporter()));
-                threads.spawn(move || thread::run(lane::run(index, style, make_exporter, crew)))?;
-            }
-            if !crew.collectors.is_empty() {
-                let crew = Arc::clone(&crew);
-                threads.spawn(move || thread::run(collectors_of(crew)))?;
-            }
-            Ok(())
-        };
-        if let Err(error) = spawn_all() {
-            crew.control.stop();
-            return Err(WorkerBuildError::Spawn(error));
-        }
-        let exporter_type = has_hooks.then(TypeId::of::<X>);
-        Ok(BatchWorker::new(
-            &crew.control,
-            Some(threads),
-            exporter_type,
-        ))
+        let (callbacks, collectors) = self.assemble(makers.len(), Timekeeping::on_threads())?;
+        let control = Arc::clone(&callbacks.control);
+        let makers = makers.map(|make| || Blocking(make()));
+        let reach: Reach<Blocking<X>> = |exporter, visit| visit(&mut exporter.0);
+        let threads = Threads::start(name, callbacks, collectors, makers, reach)
+            .map_err(WorkerBuildError::Spawn)?;
+        Ok(BatchWorker::new(control, Some(threads), TypeId::of::<X>()))
     }
 
-    /// Makes one future of the collectors, and a lane for each of `makers`.
     fn build_task<F: Future, X: AsyncExporter<T, Error = E>>(
         self,
         sleep: impl FnMut(Duration) -> F,
         makers: impl ExactSizeIterator<Item = impl FnOnce() -> X>,
-        visitable: Option<(TypeId, Reach<X>)>,
+        exporter_type: TypeId,
+        reach: Reach<X>,
     ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
-        let (exporter_type, reach) = visitable.unzip();
-        let crew = self.assemble(sleep, makers.len(), reach.is_some())?;
-        let lanes = Group::new(makers.enumerate().map(|(index, make_exporter)| {
-            let style = LaneStyle {
-                reach,
-                shares_executor: true,
-            };
-            lane::run(index, style, make_exporter, Arc::clone(&crew))
-        }));
-        let worker = BatchWorker::new(&crew.control, None, exporter_type);
-        let task = WorkerTask {
-            _queue: crew.control.queue.close_on_drop(),
-            collectors: collectors_of(crew),
-            lanes,
-        };
-        Ok((worker, task))
+        let alarms = driver::Alarms::new(sleep);
+        let timekeeping = Timekeeping::by_task(alarms.task_waker());
+        let (callbacks, collectors) = self.assemble(makers.len(), timekeeping)?;
+        let worker = BatchWorker::new(Arc::clone(&callbacks.control), None, exporter_type);
+        Ok((
+            worker,
+            driver::task(alarms, callbacks, collectors, makers, reach),
+        ))
     }
 
-    fn assemble<S, F>(
-        self,
-        sleep: S,
-        lanes: usize,
-        has_hooks: bool,
-    ) -> Result<Arc<Crew<T, E, S, F>>, WorkerBuildError> {
+    fn assemble(self, lanes: usize, time: Timekeeping) -> Result<Parts<T, E>, WorkerBuildError> {
         self.check()?;
         if !(1..=MAX_POOL_SIZE).contains(&lanes) {
             return Err(WorkerBuildError::PoolSize);
         }
-        let (batch_limit, retry_limits) = (self.batch_limit(), self.retry_limits());
-        let ledger = Ledger::new(lanes, self.collectors.len(), has_hooks);
-        let control = Control::new(
-            self.intake.view(),
-            ledger,
-            self.drop_timeout,
-            self.drain_after_timeout,
-        );
-        control.queue.tie_to_process();
-        let control = Arc::new(control);
-        Ok(Arc::new(Crew {
-            end: EndGuard::new(&control),
-            control,
-            timer: Timer::new(sleep),
-            dispatcher: Mutex::new(Dispatcher::new(self.intake, batch_limit, self.max_delay)),
-            collectors: self.collectors,
-            batch_limit,
-            export_timeout: self.export_timeout,
-            retry_limits,
-            retry_tests: Mutex::new(self.retry_tests),
-            on_failure: Mutex::new(self.on_failure),
-        }))
+        let settings = self.settings(lanes);
+        let periods = Vec::from_iter(self.collectors.iter().map(|collector| collector.period));
+        // Each `RandomState` has keys of its own, which is randomness enough without a dependency.
+        let machine = Machine::new(settings, &periods, RandomState::new().hash_one(()));
+        let control = Control::new(self.queue, machine, settings, time);
+        let callbacks = Callbacks::new(control, self.retry_tests, self.on_failure);
+        Ok((Arc::new(callbacks), self.collectors))
     }
 }
+
+type Parts<T, E> = (Arc<Callbacks<T, E>>, Vec<Collector<T>>);
 
 /// Lets each of `size` lanes call `make` once. It is dropped after the last call.
 fn share<X>(
@@ -303,12 +256,6 @@ fn share<X>(
     std::iter::repeat_n(make, size).map(|make| move || lock(&make)())
 }
 
-fn reach_directly<X: 'static>() -> (TypeId, Reach<X>) {
-    (TypeId::of::<X>(), |exporter| exporter)
-}
-
-fn collectors_of<T, E, S: FnMut(Duration) -> F, F: Future>(
-    crew: Arc<Crew<T, E, S, F>>,
-) -> Group<impl Future<Output = ()>> {
-    Group::new((0..crew.collectors.len()).map(|index| Arc::clone(&crew).run_collector(index)))
+fn reach_directly<X: 'static>(exporter: &mut X, visit: &Visit) {
+    visit(exporter);
 }

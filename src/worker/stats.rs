@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use super::intake::QueueView;
 use super::outcome::WorkerReport;
-use super::queue::QueueView;
 use crate::meter::stats::{Distribution, Histogram, Stats};
 
 /// One reading of a worker and its queue, from [`read_stats`](crate::BatchWorker::read_stats).

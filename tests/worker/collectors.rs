@@ -48,9 +48,13 @@ fn each_collector_keeps_its_own_period() {
         .builder(8, Options::new())
         .0
         .max_delay(Duration::ZERO);
-    let (_worker, mut sim) = Sim::new(yielding(yielding(builder, ms(20), 1..3), ms(30), 7..8));
+    let (_worker, mut sim) = Sim::new(yielding(
+        yielding(builder, ms(20_000), 1..3),
+        ms(30_000),
+        7..8,
+    ));
     assert_eq!(sim.run(), NOTHING);
-    let passes = [(); 6].map(|()| sim.after(ms(10)).concat());
+    let passes = [(); 6].map(|()| sim.after(ms(10_000)).concat());
     assert_eq!(passes, [&[][..], &[1, 2], &[7], &[1, 2], &[], &[1, 2, 7]]);
 }
 
@@ -205,8 +209,7 @@ fn an_endless_source_holds_up_neither_the_executor_nor_a_stop() {
         }
         timed_out(worker.flush(Duration::ZERO));
         (0..5).for_each(|_| assert_eq!(sim.step(), NOTHING));
-        timed_out(worker.shutdown(Duration::ZERO));
-        sim.run();
+        sim.stop(&worker);
         assert!(sim.has_ended());
     }
 }
@@ -248,7 +251,8 @@ fn a_stopped_worker_reads_no_further_element() {
     producer.close();
     assert_eq!(next(&arrivals), 0);
     timed_out(worker.shutdown(BRIEF));
-    drop((go, worker));
-    assert_eq!(so_far(&arrivals), []);
-    assert_eq!(so_far(&failures), [(vec![0], Why::Stopped)]);
+    drop(go);
+    assert_eq!(next(&failures), (vec![0], Why::Stopped));
+    drop(worker);
+    assert_eq!((so_far(&arrivals), so_far(&failures)), (vec![], vec![]));
 }

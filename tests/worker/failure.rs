@@ -1,7 +1,7 @@
 //! Retries, backoff, giving up, and panics.
 
 use std::collections::BTreeSet;
-use std::future::pending;
+use std::future::{pending, ready};
 use std::sync::mpsc::channel;
 use std::time::{Duration, Instant};
 
@@ -82,8 +82,9 @@ fn the_longest_backoff_does_not_overflow_and_can_be_stopped() {
     while task.is_woken() {
         assert_eq!(task.poll(), None);
     }
-    assert_eq!(timed_out(worker.shutdown(Duration::ZERO)), [0, 0, 1, 0, 0]);
-    assert_eq!(task.poll(), Some(()));
+    let mut shutdown = Task::waiting(worker.shutdown_async(ready(())));
+    assert!((0..9).any(|_| task.poll().is_some()));
+    assert_eq!(timed_out(shutdown.poll().unwrap()), [0, 0, 1, 0, 0]);
     assert_eq!(so_far(&failures), [(vec![1], Why::Stopped)]);
     assert_eq!(worker.report().panics, 0);
 }
@@ -124,7 +125,10 @@ fn a_retry_gets_what_the_exporter_left_and_an_emptied_batch_is_not_a_success() {
     assert_eq!(sim.run(), [vec![4, 5, 6], vec![5, 6], vec![6]]);
     assert_eq!(so_far(&failures), [(vec![], Why::Error(503))]);
     assert_eq!(tally(worker.report()), [5, 0, 0, 0, 0]);
-    assert_eq!((worker.report().lost, abandoned(flush(&worker))), (1, 1));
+    assert_eq!(
+        (worker.report().lost, abandoned(sim.flush(&worker))),
+        (1, 1)
+    );
 }
 
 #[test]
@@ -146,10 +150,7 @@ fn items_that_a_failing_exporter_sent_count_as_exported() {
 #[test]
 fn items_moved_out_by_an_export_that_never_finished_are_counted_apart() {
     type Interrupt = fn(&Worker, Sim);
-    let stop: Interrupt = |worker, mut sim| {
-        worker.shutdown(Duration::ZERO).unwrap_err();
-        sim.run();
-    };
+    let stop: Interrupt = |worker, mut sim| _ = sim.stop(worker);
     let panic: Interrupt = |_, mut sim| drop(sim.after(ms(10)));
     let cases = [
         (stop, Why::Stopped),

@@ -17,7 +17,7 @@ fn it_exports_a_partial_batch() {
     everywhere(|backing, runner| {
         let (builder, producer) = backing.builder(8, Options::new());
         let (worker, batches) = runner.recording(builder.batch_size(2));
-        assert_eq!(worker.flush(Duration::ZERO), Ok(()));
+        assert_eq!(flush(&worker), Ok(()));
         push(&producer, 1..=3);
         assert_eq!(flush(&worker), Ok(()));
         assert_eq!(so_far(&batches), [vec![1, 2], vec![3]]);
@@ -93,8 +93,8 @@ fn a_failure_is_reported_once_even_if_it_came_before_the_flush() {
     for (batches, items) in [(1, 2), (3, 6), (2, 4)] {
         push(&producer, 0..batches * 2);
         sim.run();
-        assert_eq!(abandoned(flush(&worker)), items);
-        assert_eq!(flush(&worker), Ok(()));
+        assert_eq!(abandoned(sim.flush(&worker)), items);
+        assert_eq!(sim.flush(&worker), Ok(()));
     }
 }
 
@@ -111,7 +111,7 @@ fn overlapping_flushes_each_hear_of_their_own_batches() {
     sim.run();
     let [first, rest @ ..] = flushes.each_mut().map(|flush| flush.poll().unwrap());
     assert_eq!((first, rest.map(abandoned)), (Ok(()), [1, 1, 2]));
-    assert_eq!(flush(&worker), Ok(()));
+    assert_eq!(sim.flush(&worker), Ok(()));
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_failure_outlives_a_flush_that_never_heard_of_it() {
     let cancelled = Task::waiting(worker.flush_async(pending()));
     sim.run();
     drop(cancelled);
-    assert_eq!(abandoned(flush(&worker)), 1);
+    assert_eq!(abandoned(sim.flush(&worker)), 1);
 }
 
 #[test]

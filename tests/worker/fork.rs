@@ -54,7 +54,6 @@ fn the_child_drops_the_old_worker_and_starts_afresh() {
     let mut worker = Some(worker);
     let status = in_child(|| {
         drop(worker.take());
-        assert_eq!(producer.try_put(|| 2), Err(Refused::Closed));
 
         // A future, since `std` may hold a lock of its own while another test's thread is starting.
         let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
@@ -71,22 +70,36 @@ fn the_child_drops_the_old_worker_and_starts_afresh() {
 }
 
 #[test]
-fn the_child_is_refused_a_wait_for_the_workers_full_queue() {
+fn an_inherited_producer_is_refused_from_its_first_put() {
     for backing in Backing::ALL {
-        let (builder, producer) = backing.builder(1, Options::new());
-        let (_worker, gate) = Runner::Thread.gated(builder);
-        push(&producer, [1]);
-        gate.arrival();
-        push(&producer, [2]);
-        let status = in_child(|| {
-            assert_eq!(producer.put(|| 3), Err(Refused::Full));
-            assert_eq!(
-                Task::new(producer.put_async(|| 3)).poll(),
-                Some(Err(Refused::Full))
-            );
-        });
-        assert!(status.success(), "the child ended with {status}");
+        for options in [Options::new, || weighed(100)] {
+            let (builder, producer) = backing.builder(2, options());
+            let (_worker, gate) = Runner::Thread.gated(builder.batch_size(1));
+            push(&producer, [1]);
+            gate.arrival();
+            // The queue is empty, then half full, then full.
+            for item in 2..=4 {
+                let status = in_child(|| {
+                    let closed = Err(Refused::Closed);
+                    assert_eq!(producer.try_put(|| unreachable!()), closed);
+                    assert_eq!(producer.put(|| unreachable!()), closed);
+                    let mut put = Task::new(producer.put_async(|| unreachable!()));
+                    assert_eq!(put.poll(), Some(closed));
+                });
+                assert!(status.success(), "the child ended with {status}");
+                assert_eq!(producer.try_push(item).is_ok(), item < 4);
+            }
+        }
     }
+}
+
+#[test]
+fn a_fork_closes_only_the_queues_of_running_workers() {
+    let (builder, _) = Backing::Mpsc.builder(1, Options::new());
+    drop(Runner::Thread.recording(builder));
+    let (_unstarted, producer) = Backing::Mpsc.builder(1, Options::new());
+    let status = in_child(|| push(&producer, [1]));
+    assert!(status.success(), "the child ended with {status}");
 }
 
 #[test]

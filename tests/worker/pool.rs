@@ -6,12 +6,11 @@ use std::rc::Rc;
 use std::sync::mpsc::channel;
 use std::sync::{Arc, Barrier};
 use std::thread;
-use std::time::Duration;
 
 use permitq::{Options, WorkerError};
 
 use crate::rig::*;
-use crate::sim::{NOTHING, Sim, Task, ms};
+use crate::sim::{Sim, Task, ms};
 
 #[test]
 fn each_exporter_is_made_on_its_own_thread_and_all_run_at_once() {
@@ -115,8 +114,7 @@ fn a_stopped_pool_hands_over_every_batch_in_order() {
         push(&producer, [2, 4, 6]);
         sim.run();
         if !dropped {
-            assert_eq!(timed_out(worker.shutdown(Duration::ZERO)), [0, 0, 2, 1, 0]);
-            assert_eq!(sim.run(), NOTHING);
+            assert_eq!(sim.stop(&worker), [0, 0, 2, 1, 0]);
             assert!(sim.has_ended());
         }
         drop(sim);

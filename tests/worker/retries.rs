@@ -44,9 +44,49 @@ fn a_servers_pause_replaces_the_backoff_with_up_to_a_fifth_added() {
 }
 
 #[test]
-fn an_endless_pause_from_a_server_does_not_overflow() {
-    let (worker, sim) = failing(builder().retry_after(|_| Some(Duration::MAX)), 1);
-    assert_eq!((sim.sleeps(), worker.report().panics), (vec![], 0));
+fn a_servers_pause_is_at_least_the_first_backoff_and_at_most_an_hour() {
+    let year = MINUTE * 60 * 24 * 365;
+    let cases = [
+        (Duration::ZERO, ms(100)..=ms(120)),
+        (MINUTE * 59, MINUTE * 59..=MINUTE * 60),
+        (year * 300, MINUTE * 60..=MINUTE * 60),
+        (Duration::MAX, MINUTE * 60..=MINUTE * 60),
+    ];
+    for (requested, expected) in cases {
+        let (_worker, mut sim) = failing(builder().retry_after(move |_| Some(requested)), 1);
+        assert!(matches!(sim.sleeps()[..], [pause] if expected.contains(&pause)));
+        assert_eq!(sim.after(*expected.end()), [[1]]);
+    }
+}
+
+#[test]
+fn a_servers_pause_holds_back_every_exporter_of_a_pool() {
+    let builder = builder().retry_after(|_| Some(MINUTE));
+    let (worker, mut sim) = Sim::pool(builder, 16);
+    push(&worker.producer(), [1]);
+    assert_eq!([sim.run(), sim.after(ms(1))].concat(), [[1]]);
+    push(&worker.producer(), [2, 4]);
+    assert_eq!([sim.run(), sim.after(MINUTE - ms(1))].concat(), NOTHING);
+    assert_eq!(sim.after(MINUTE / 5 + ms(1)), [[1], [2], [4]]);
+}
+
+#[test]
+fn progress_renews_the_retries_and_their_time() {
+    let limits: [fn(Builder) -> Builder; 3] = [
+        |builder| builder,
+        |builder| builder.retries(1),
+        |builder| builder.retry_for(ms(150)),
+    ];
+    for limit in limits {
+        let builder = permitq::BatchWorker::builder(permitq::MpscQueue::new(2048));
+        let (worker, mut sim) = Sim::with(limit(builder), Duration::ZERO, |batch| {
+            batch.drain(..batch.len().min(100));
+            if batch.is_empty() { Ok(()) } else { Err(429) }
+        });
+        push(&worker.producer(), 0..2048);
+        (0..30).for_each(|_| drop(sim.after(ms(100))));
+        assert_eq!(tally(worker.report()), [2048, 0, 0, 0, 0]);
+    }
 }
 
 #[test]
@@ -157,7 +197,7 @@ fn a_servers_pause_outlives_the_batch_that_was_given_up() {
         push(&worker.producer(), [2]);
         let mut shutdown = Task::waiting(worker.shutdown_async(pending()));
         assert_eq!([sim.run(), sim.after(MINUTE - ms(1))].concat(), NOTHING);
-        assert_eq!(tally(worker.report()), [0, 1, 1, 0, 0]);
+        assert_eq!(tally(worker.report()), [0, 1, 0, 1, 0]);
         assert_eq!(sim.after(MINUTE / 5 + ms(1)), [[2]]);
         // With no batch left, the second pause holds up nothing.
         assert_eq!(abandoned(shutdown.poll().unwrap()), 2);

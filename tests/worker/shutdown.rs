@@ -58,28 +58,33 @@ fn it_says_when_the_last_batches_were_given_up() {
 
 #[test]
 fn with_the_exporter_stuck_it_reports_exactly_what_was_left() {
-    everywhere(|backing, runner| {
-        let (builder, producer) = backing.builder(16, Options::new());
-        let (builder, failures) = with_failures(builder.batch_size(2));
-        let (worker, gate) = runner.gated(builder);
-        push(&producer, 1..=9);
-        let _open = producer.try_reserve().unwrap();
-        gate.release(Ok(()));
-        gate.release(Err(400));
-        assert_eq!([(); 3].map(|()| gate.arrival()), [[1, 2], [3, 4], [5, 6]]);
+    // An exporter that blocks an executor holds up the hand-over too, until the caller gives up on that.
+    let runners = [Runner::Thread, Runner::Thread, Runner::Tokio];
+    Backing::ALL
+        .into_iter()
+        .zip(runners)
+        .for_each(|(backing, runner)| {
+            let (builder, producer) = backing.builder(16, Options::new());
+            let (builder, failures) = with_failures(builder.batch_size(2));
+            let (worker, gate) = runner.gated(builder);
+            push(&producer, 1..=9);
+            let _open = producer.try_reserve().unwrap();
+            gate.release(Ok(()));
+            gate.release(Err(400));
+            assert_eq!([(); 3].map(|()| gate.arrival()), [[1, 2], [3, 4], [5, 6]]);
 
-        assert_eq!(timed_out(worker.shutdown(BRIEF)), [2, 2, 2, 3, 1]);
-        assert_eq!(flush(&worker), Err(WorkerError::Stopped));
-        gate.release(Ok(()));
-        assert_eq!(shutdown(&worker), Err(WorkerError::Stopped));
-        let expected = [
-            (vec![3, 4], Why::Error(400)),
-            (vec![7, 8], Why::Stopped),
-            (vec![9], Why::Stopped),
-        ];
-        assert_eq!(so_far(&failures), expected);
-        assert_eq!(tally(worker.report()), [4, 5, 0, 0, 1]);
-    });
+            assert_eq!(timed_out(worker.shutdown(BRIEF)), [2, 2, 2, 3, 1]);
+            assert_eq!(flush(&worker), Err(WorkerError::Stopped));
+            gate.release(Ok(()));
+            assert_eq!(shutdown(&worker), Err(WorkerError::Stopped));
+            let expected = [
+                (vec![3, 4], Why::Error(400)),
+                (vec![7, 8], Why::Stopped),
+                (vec![9], Why::Stopped),
+            ];
+            assert_eq!(so_far(&failures), expected);
+            assert_eq!(tally(worker.report()), [4, 5, 0, 0, 1]);
+        });
 }
 
 #[test]
@@ -94,9 +99,10 @@ fn a_time_out_cancels_a_pending_export_or_a_pause_and_ends_flushes() {
         let mut shutdown = Task::waiting(worker.shutdown_async(sim.clock.sleep(ms(50))));
         assert_eq!(sim.run(), [[1]]);
         sim.after(ms(50));
-        assert_eq!(timed_out(shutdown.poll().unwrap()), [0, 0, 1, 1, 0]);
+        assert_eq!(shutdown.poll(), None, "it waits for the hand-over");
         assert_eq!(flush.poll(), Some(Err(WorkerError::Stopped)));
         assert_eq!(sim.run(), NOTHING);
+        assert_eq!(timed_out(shutdown.poll().unwrap()), [0, 0, 1, 1, 0]);
         assert!(sim.has_ended());
         let expected = [(vec![1], Why::Stopped), (vec![2], Why::Stopped)];
         assert_eq!(so_far(&failures), expected);

@@ -1,7 +1,7 @@
 //! A worker polled by hand, only when it has been woken, on a clock that the test moves.
 
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
+use std::future::{pending, poll_fn, ready};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use crate::rig::{Builder, Worker};
+use permitq::WorkerError;
+
+use crate::rig::{Builder, Worker, timed_out};
 
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -192,6 +194,23 @@ impl Sim {
     pub fn after(&mut self, time: Duration) -> Vec<Vec<u32>> {
         self.clock.advance(time);
         self.run()
+    }
+
+    /// Makes a call, and runs the worker, which must then have answered it.
+    pub fn answer<R>(&mut self, call: impl Future<Output = R>) -> R {
+        let mut call = Task::new(call);
+        let early = call.poll();
+        self.run();
+        early.or_else(|| call.poll()).expect("it has no answer")
+    }
+
+    pub fn flush(&mut self, worker: &Worker) -> Result<(), WorkerError> {
+        self.answer(worker.flush_async(pending()))
+    }
+
+    /// A shutdown with no time.
+    pub fn stop(&mut self, worker: &Worker) -> [usize; 5] {
+        timed_out(self.answer(worker.shutdown_async(ready(()))))
     }
 
     /// The timers that the worker has started since the last call.

@@ -16,7 +16,7 @@ mod take;
 mod watch;
 
 pub use closed::ClosedFuture;
-pub(crate) use futile::as_consumer;
+pub(crate) use futile::{as_worker, current_worker};
 pub use put::{PushFuture, PutFuture};
 pub(crate) use put::{push_timeout, put_timeout};
 pub use reserve::{ReserveFuture, ReserveManyFuture, ReserveOwnedFuture};

@@ -1,0 +1,95 @@
+//! Closing a queue in a forked child, before `fork` returns there. That costs a put nothing.
+//!
+//! The fork handler can take no lock, so it walks a list of slots that only ever grows. A slot is used
+//! again once its queue has gone.
+
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::boxed::Box;
+use std::sync::Mutex;
+use std::vec::Vec;
+
+use super::counter::Counter;
+use super::shared::Shared;
+use crate::sync::Arc;
+
+struct Slot {
+    /// Null, or the counter of a queue that a [`CloseOnFork`] keeps alive.
+    counter: AtomicPtr<Counter>,
+    /// Null, or a slot that has been leaked.
+    older: AtomicPtr<Slot>,
+}
+
+/// Null, or a slot that has been leaked.
+static NEWEST: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
+/// Its lock is only ever tried, since a forked child may have inherited it held.
+static VACANT: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
+
+/// While this lives, a forked child finds its copy of the queue closed.
+pub(crate) struct CloseOnFork<T> {
+    slot: &'static Slot,
+    _queue: Arc<Shared<T>>,
+}
+
+impl<T> CloseOnFork<T> {
+    pub(crate) fn new(queue: &Arc<Shared<T>>) -> Self {
+        let vacant = VACANT.try_lock().ok().and_then(|mut vacant| vacant.pop());
+        let slot = vacant.unwrap_or_else(add_slot);
+        // Release pairs with `close_all`, which then sees the counter made.
+        // No model needs this Release: none forks.
+        (slot.counter).store(ptr::from_ref(queue.counter()).cast_mut(), Release);
+        Self {
+            slot,
+            _queue: Arc::clone(queue),
+        }
+    }
+}
+
+impl<T> Drop for CloseOnFork<T> {
+    fn drop(&mut self) {
+        // The queue's count of references is released after this, so whoever frees it has seen this.
+        self.slot.counter.store(ptr::null_mut(), Relaxed);
+        if let Ok(mut vacant) = VACANT.try_lock() {
+            vacant.push(self.slot);
+        }
+    }
+}
+
+fn add_slot() -> &'static Slot {
+    let slot: &'static Slot = Box::leak(Box::new(Slot {
+        counter: AtomicPtr::default(),
+        older: AtomicPtr::default(),
+    }));
+    // Release pairs with `close_all`, which then sees the slot made.
+    // No model needs this Release: none forks.
+    let _ = NEWEST.fetch_update(Release, Relaxed, |older| {
+        slot.older.store(older, Relaxed);
+        Some(ptr::from_ref(slot).cast_mut())
+    });
+    slot
+}
+
+/// Wakes nobody, since every sleeper is the parent's.
+///
+/// # Safety
+///
+/// The process has no other thread, as in a child's fork handler.
+#[cfg_attr(not(unix), allow(dead_code))]
+pub(super) unsafe fn close_all() {
+    // Acquire pairs with `add_slot`.
+    // No model needs this Acquire: none forks.
+    let mut next = NEWEST.load(Acquire);
+    // SAFETY: slots are never freed.
+    while let Some(slot) = unsafe { next.as_ref() } {
+        // Acquire pairs with `CloseOnFork::new`.
+        // No model needs this Acquire: none forks.
+        let counter = slot.counter.load(Acquire);
+        // SAFETY: the slot is emptied before its queue can be freed, and no other thread is left to do
+        // either.
+        if let Some(counter) = unsafe { counter.as_ref() } {
+            counter.close(false);
+        }
+        next = slot.older.load(Relaxed);
+    }
+}

@@ -1,0 +1,150 @@
+//! The user's callbacks, and how the worker ends.
+//!
+//! Each lane and the collectors' runner hold the callbacks, so they are dropped after the last of those.
+//! However they ended, even unpolled, that drop accounts for every item and answers every caller.
+
+use std::boxed::Box;
+use std::sync::Arc;
+use std::time::Duration;
+use std::vec::Vec;
+
+use super::control::Control;
+use super::machine::{Abandonment, Advice, Remedy};
+use super::outcome::ExportFailure;
+use crate::sleep::block;
+use crate::sync::{Mutex, lock};
+
+pub(super) type OnFailure<T, E> = Box<dyn FnMut(Vec<T>, ExportFailure<E>) + Send>;
+
+type Test<E, R> = Box<dyn FnMut(&E) -> R + Send>;
+
+/// The user's reading of an exporter's error.
+pub(super) struct RetryTests<E> {
+    pub(super) retry_if: Test<E, bool>,
+    pub(super) retry_after: Test<E, Option<Duration>>,
+}
+
+impl<E> Default for RetryTests<E> {
+    fn default() -> Self {
+        Self {
+            retry_if: Box::new(|_| true),
+            retry_after: Box::new(|_| None),
+        }
+    }
+}
+
+pub(super) struct Callbacks<T, E> {
+    pub(super) control: Arc<Control<T>>,
+    retry_tests: Mutex<RetryTests<E>>,
+    on_failure: Mutex<OnFailure<T, E>>,
+    /// Last, so that a shutdown returns only after the callbacks have been dropped.
+    end: EndGuard<T>,
+}
+
+impl<T, E> Callbacks<T, E> {
+    pub(super) fn new(
+        control: Arc<Control<T>>,
+        retry_tests: RetryTests<E>,
+        on_failure: OnFailure<T, E>,
+    ) -> Self {
+        Self {
+            end: EndGuard {
+                control: Arc::clone(&control),
+                was_panicking: false,
+            },
+            control,
+            retry_tests: Mutex::new(retry_tests),
+            on_failure: Mutex::new(on_failure),
+        }
+    }
+
+    /// What to do about `failure`, for a batch that `may_retry`. A test that panics becomes the failure.
+    pub(super) fn advise(&self, failure: &mut ExportFailure<E>, may_retry: bool) -> Advice {
+        let read = || match &*failure {
+            ExportFailure::Error(error) => {
+                let tests = &mut *lock(&self.retry_tests);
+                let retries = may_retry && (tests.retry_if)(error);
+                (retries, (tests.retry_after)(error))
+            }
+            ExportFailure::TimedOut => (may_retry, None),
+            _ => (false, None),
+        };
+        let (retries, server_pause) = self.control.catch(read).unwrap_or_else(|panic| {
+            self.control.count_panic();
+            let error = std::mem::replace(failure, ExportFailure::Panicked(panic));
+            self.control.contain(|| drop(error));
+            (false, None)
+        });
+        let remedy = if retries {
+            Remedy::Retry
+        } else {
+            Remedy::GiveUp
+        };
+        Advice {
+            remedy,
+            server_pause,
+        }
+    }
+
+    pub(super) fn report_failure(&self, items: Vec<T>, failure: ExportFailure<E>) {
+        (self.control).contain(|| lock(&self.on_failure)(items, failure));
+    }
+
+    pub(super) fn give_up(
+        &self,
+        items: Vec<T>,
+        failure: ExportFailure<E>,
+        abandonment: Abandonment,
+    ) {
+        self.report_failure(items, failure);
+        (self.control).update(|state| state.machine.handle_abandoned(abandonment));
+    }
+
+    /// Passes every item of a stopped worker that is not inside a running export to `on_failure`. Any
+    /// number of threads may do this at once.
+    pub(super) fn hand_over(&self) {
+        if !self.control.is_stopped() {
+            return;
+        }
+        // Held throughout, so that batches arrive in order.
+        let mut on_failure = lock(&self.on_failure);
+        let next = |waker: Option<&_>| self.control.update(|state| state.poll_leftover(waker));
+        while let Some(Some((items, abandonment))) = block(Duration::MAX, next) {
+            (self.control).contain(|| on_failure(items, ExportFailure::Stopped));
+            (self.control).update(|state| state.machine.handle_abandoned(abandonment));
+        }
+    }
+}
+
+impl<T, E> Drop for Callbacks<T, E> {
+    fn drop(&mut self) {
+        self.end.was_panicking = std::thread::panicking();
+        if !self.control.update(|state| state.machine.is_drained()) {
+            self.control.stop();
+        }
+        self.control.update(|state| state.machine.sweep_again());
+        self.hand_over();
+        let queues = self.control.update(|state| state.take_intakes());
+        self.control.contain(|| drop(queues));
+    }
+}
+
+/// Dropping it says that the worker has ended.
+struct EndGuard<T> {
+    control: Arc<Control<T>>,
+    /// Whether the thread was unwinding before the callbacks were dropped, for reasons of its own.
+    was_panicking: bool,
+}
+
+impl<T> Drop for EndGuard<T> {
+    fn drop(&mut self) {
+        self.control.update(|state| {
+            if std::thread::panicking() && !self.was_panicking {
+                // A callback's destructor panicked, so this is no clean end.
+                state.machine.handle_panic();
+                state.machine.handle_stop();
+            }
+            state.machine.handle_end();
+        });
+    }
+}

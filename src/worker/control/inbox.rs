@@ -1,0 +1,66 @@
+//! Wakers that say which of many things woke them.
+
+use std::mem;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::vec::Vec;
+
+use crate::sleep::wake_contained;
+use crate::sync::{Mutex, lock};
+
+/// The numbers that have been signalled, and whom to wake for the next. Its lock is held for a few
+/// instructions, so a producer that signals never waits for a batch to be cut.
+pub(in crate::worker) struct Inbox(Mutex<(Vec<u64>, Option<Waker>)>);
+
+impl Inbox {
+    pub(in crate::worker) fn new() -> Arc<Self> {
+        // A signal from the worker's own queue does not allocate.
+        Arc::new(Self(Mutex::new((Vec::with_capacity(4), None))))
+    }
+
+    /// A waker that signals `number`.
+    pub(in crate::worker) fn signal_for(self: &Arc<Self>, number: u64) -> Waker {
+        Arc::new(Signal(Arc::clone(self), number)).into()
+    }
+
+    /// Moves the numbers signalled to `signals`, and has the next signal wake `reader`. Returns the
+    /// reader that this one replaces.
+    pub(in crate::worker) fn read(
+        &self,
+        signals: &mut impl Extend<u64>,
+        reader: Option<Waker>,
+    ) -> Option<Waker> {
+        let (numbers, waker) = &mut *lock(&self.0);
+        signals.extend(numbers.drain(..));
+        mem::replace(waker, reader)
+    }
+
+    /// Leaves the numbers for whoever reads next.
+    pub(in crate::worker) fn forget_reader(&self) -> Option<Waker> {
+        lock(&self.0).1.take()
+    }
+}
+
+/// Wakes the reader, and signals nothing.
+impl Wake for Inbox {
+    fn wake(self: Arc<Self>) {
+        self.forget_reader().map(wake_contained);
+    }
+}
+
+struct Signal(Arc<Inbox>, u64);
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let reader = {
+            let (numbers, reader) = &mut *lock(&self.0.0);
+            numbers.push(self.1);
+            reader.take()
+        };
+        reader.map(wake_contained);
+    }
+}
