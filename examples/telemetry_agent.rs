@@ -1,141 +1,133 @@
-//! One load through two queues, while the exporter stalls and then fails.
+//! One load through two pipelines, while the backend goes down for three seconds and rejects one count.
 //!
 //! Threads bump counters, a collector publishes each counter's delta, and an exporter sends them.
-//! Reading a counter zeroes it, so a delta that is read and then refused is gone.
+//! Reading a counter zeroes it, so a delta that is read and then refused or dropped is gone.
 
 use std::error::Error;
 use std::io::{self, ErrorKind, Write};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use std::{slice, thread};
+use std::{iter, thread};
 
 use crossbeam_queue::ArrayQueue;
-use permitq::{BatchWorker, MpscQueue};
+use permitq::{BatchWorker, MpscQueue, WorkerError};
 
 const COUNTERS: usize = 10_000;
+/// The backend rejects any request that has this counter's label. It is bumped once.
+const BAD_COUNTER: usize = 0;
 const CAPACITY: usize = 2048;
+const BATCH: usize = 512;
 const THREADS: usize = 4;
-const TICKS: usize = 600;
+const TICKS: usize = 400;
 const BUMPS_PER_TICK: usize = 250;
-const TICK: Duration = Duration::from_millis(2);
-const PERIOD: Duration = Duration::from_millis(10);
+const TICK: Duration = Duration::from_millis(10);
+const PERIOD: Duration = Duration::from_millis(50);
+const OUTAGE: Range<Duration> = Duration::from_millis(500)..Duration::from_millis(3500);
 
 /// Counts on their way to the backend.
-struct Delta(u64);
-
-struct Agent {
-    counters: Vec<AtomicU64>,
-    counted: AtomicU64,
-    built: AtomicU64,
+struct Delta {
+    counter: usize,
+    count: u64,
 }
 
-impl Agent {
+/// An application's counters, and the backend that they are sent to.
+struct World {
+    started: Instant,
+    counters: Vec<AtomicU64>,
+    counted: AtomicU64,
+    delivered: AtomicU64,
+    /// Counts that the pipeline gave up, and said so.
+    given_up: AtomicU64,
+}
+
+impl World {
     fn new() -> Self {
         Self {
+            started: Instant::now(),
             counters: Vec::from_iter((0..COUNTERS).map(|_| AtomicU64::new(0))),
             counted: AtomicU64::new(0),
-            built: AtomicU64::new(0),
+            delivered: AtomicU64::new(0),
+            given_up: AtomicU64::new(0),
         }
     }
 
     fn run_load(&self) {
+        let bump = |counter: usize| {
+            self.counters[counter].fetch_add(1, Relaxed);
+            self.counted.fetch_add(1, Relaxed);
+        };
         thread::scope(|scope| {
             for _ in 0..THREADS {
                 scope.spawn(|| {
-                    let mut counters = self.counters.iter().cycle();
+                    let mut counters = (BAD_COUNTER + 1..COUNTERS).cycle();
                     for _ in 0..TICKS {
-                        for counter in counters.by_ref().take(BUMPS_PER_TICK) {
-                            counter.fetch_add(1, Relaxed);
-                        }
-                        self.counted.fetch_add(BUMPS_PER_TICK as u64, Relaxed);
+                        counters.by_ref().take(BUMPS_PER_TICK).for_each(bump);
                         thread::sleep(TICK);
                     }
                 });
             }
         });
+        bump(BAD_COUNTER);
     }
 
     /// The destructive read.
     fn read(&self, counter: usize) -> Option<Delta> {
         let count = self.counters[counter].swap(0, Relaxed);
-        (count > 0).then(|| {
-            self.built.fetch_add(1, Relaxed);
-            Delta(count)
-        })
-    }
-
-    fn has_counts(&self) -> bool {
-        self.counters
-            .iter()
-            .any(|counter| counter.load(Relaxed) > 0)
-    }
-}
-
-/// Stalls from 200 to 500 ms after its start, and then fails until 800 ms.
-struct Backend {
-    started: Instant,
-    counts: AtomicU64,
-    deltas: AtomicU64,
-}
-
-impl Backend {
-    fn new() -> Self {
-        Self {
-            started: Instant::now(),
-            counts: AtomicU64::new(0),
-            deltas: AtomicU64::new(0),
-        }
+        (count > 0).then_some(Delta { counter, count })
     }
 
     fn send(&self, deltas: &[Delta]) -> Result<(), &'static str> {
-        match self.started.elapsed().as_millis() {
-            now @ 200..500 => {
-                thread::sleep(Duration::from_millis(500 - now as u64));
-                Err("timed out")
-            }
-            500..800 => {
-                thread::sleep(TICK);
-                Err("503")
-            }
-            _ => {
-                self.counts
-                    .fetch_add(deltas.iter().map(|delta| delta.0).sum(), Relaxed);
-                self.deltas.fetch_add(deltas.len() as u64, Relaxed);
-                Ok(())
-            }
+        if OUTAGE.contains(&self.started.elapsed()) {
+            return Err("503");
+        } else if deltas.iter().any(|delta| delta.counter == BAD_COUNTER) {
+            return Err("400");
         }
+        self.delivered.fetch_add(sum(deltas), Relaxed);
+        Ok(())
+    }
+
+    fn give_up(&self, deltas: &[Delta]) {
+        self.given_up.fetch_add(sum(deltas), Relaxed);
     }
 }
 
-type Pipeline = fn(Arc<Agent>, Arc<Backend>) -> Result<(), Box<dyn Error>>;
+fn sum(deltas: &[Delta]) -> u64 {
+    deltas.iter().map(|delta| delta.count).sum()
+}
 
-fn read_then_offer(agent: Arc<Agent>, backend: Arc<Backend>) -> Result<(), Box<dyn Error>> {
-    let queue = ArrayQueue::new(CAPACITY);
+type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
+
+fn read_then_offer(world: &World) {
+    let queue = &ArrayQueue::new(CAPACITY);
     thread::scope(|scope| {
-        let load = scope.spawn(|| agent.run_load());
-        let (agent, queue) = (&agent, &queue);
+        let load = scope.spawn(|| world.run_load());
         let collector = scope.spawn(move || {
-            while !load.is_finished() || agent.has_counts() {
+            let has_counts = || world.counters.iter().any(|count| count.load(Relaxed) > 0);
+            while !load.is_finished() || has_counts() {
                 // The counter is already zero when the queue says no. Stopping there loses least.
-                let mut deltas = (0..COUNTERS).filter_map(|counter| agent.read(counter));
+                let mut deltas = (0..COUNTERS).filter_map(|counter| world.read(counter));
                 let _refused = deltas.try_for_each(|delta| queue.push(delta));
                 thread::sleep(PERIOD);
             }
         });
         while !collector.is_finished() || !queue.is_empty() {
-            match queue.pop() {
-                // This exporter never gives up either, so every loss is a refused delta.
-                Some(delta) => while backend.send(slice::from_ref(&delta)).is_err() {},
-                None => thread::sleep(TICK),
+            let batch = Vec::from_iter(iter::from_fn(|| queue.pop()).take(BATCH));
+            let is_sent = [1, 100, 200, 400].into_iter().any(|backoff| {
+                thread::sleep(Duration::from_millis(backoff));
+                world.send(&batch).is_ok()
+            });
+            if !is_sent {
+                world.give_up(&batch);
             }
         }
     });
-    Ok(())
 }
 
-fn place_then_read(agent: Arc<Agent>, backend: Arc<Backend>) -> Result<(), Box<dyn Error>> {
-    let collected = Arc::clone(&agent);
+/// No retry setting is touched.
+fn place_then_read(world: &Arc<World>) -> Outcome {
+    let [collected, exported, failed] = [(); 3].map(|()| Arc::clone(world));
     let worker = BatchWorker::builder(MpscQueue::new(CAPACITY))
         // A counter is read only when there is room for its delta. The rest keep their counts.
         .collect_every(
@@ -143,51 +135,53 @@ fn place_then_read(agent: Arc<Agent>, backend: Arc<Backend>) -> Result<(), Box<d
             || 0..COUNTERS,
             move |counter| collected.read(counter),
         )
-        .spawn(move |deltas| backend.send(deltas))?;
-    agent.run_load();
+        .on_failure(move |deltas, _| failed.give_up(&deltas))
+        .spawn(move |deltas| exported.send(deltas))?;
+    world.run_load();
     // This reads every counter once more.
-    worker.shutdown(Duration::from_secs(60))?;
-    Ok(())
+    match worker.shutdown(Duration::from_secs(30)) {
+        Ok(_) | Err(WorkerError::Abandoned { .. }) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
 }
 
-/// Runs the load through `pipeline` and prints its row. Returns whether every count arrived.
-fn report(out: &mut impl Write, name: &str, pipeline: Pipeline) -> Result<bool, Box<dyn Error>> {
-    let (agent, backend) = (Arc::new(Agent::new()), Arc::new(Backend::new()));
-    pipeline(Arc::clone(&agent), Arc::clone(&backend))?;
-    let (counted, delivered) = (agent.counted.load(Relaxed), backend.counts.load(Relaxed));
-    let lost = i128::from(counted) - i128::from(delivered);
-    let wasted = agent.built.load(Relaxed) - backend.deltas.load(Relaxed);
+/// Prints a pipeline's row. Returns how many counts did not arrive.
+fn report(out: &mut impl Write, name: &str, world: &World) -> io::Result<i128> {
+    let [counted, delivered, given_up] = [&world.counted, &world.delivered, &world.given_up]
+        .map(|total| i128::from(total.load(Relaxed)));
+    let vanished = counted - delivered - given_up;
     writeln!(
         out,
-        "{name:<34}{counted:>9}{delivered:>11}{lost:>9}{wasted:>15}"
+        "{name:<40}{counted:>9}{delivered:>11}{given_up:>10}{vanished:>10}"
     )?;
-    Ok(lost == 0)
+    Ok(given_up + vanished.abs())
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Outcome {
     run(&mut io::stdout()).or_else(|error| match error.downcast_ref().map(io::Error::kind) {
         Some(ErrorKind::BrokenPipe) => Ok(()), // A reader such as `head` has seen enough.
         _ => Err(error),
     })
 }
 
-fn run(out: &mut impl Write) -> Result<(), Box<dyn Error>> {
+fn run(out: &mut impl Write) -> Outcome {
     writeln!(
         out,
         "{THREADS} threads bump {COUNTERS} counters. The queue holds {CAPACITY} deltas."
     )?;
     writeln!(
         out,
-        "The exporter stalls for 300 ms, then fails for 300 ms.\n"
+        "The backend is down for 3 s, and always rejects one count.\n"
     )?;
-    writeln!(
-        out,
-        "{:<34}{:>9}{:>11}{:>9}{:>15}",
-        "", "counted", "delivered", "lost", "wasted builds"
-    )?;
-    report(out, "ArrayQueue: read, then offer", read_then_offer)?;
-    if !report(out, "permitq: take a place, then read", place_then_read)? {
-        return Err("permitq did not deliver exactly what was counted".into());
+    let (theirs, ours) = (World::new(), Arc::new(World::new()));
+    thread::scope(|scope| {
+        scope.spawn(|| read_then_offer(&theirs));
+        place_then_read(&ours)
+    })?;
+    writeln!(out, "{:<40}  counted  delivered  given up  vanished", "")?;
+    report(out, "ArrayQueue: read, offer, three retries", &theirs)?;
+    if report(out, "permitq, with default settings", &ours)? != 1 {
+        return Err("permitq did not deliver all but the rejected count".into());
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::string::String;
 use std::time::Duration;
 use std::vec::Vec;
 
-use super::callbacks::{OnFailure, RetryTests};
+use super::callbacks::{OnFailure, RetryCallbacks};
 use super::collector::Collector;
 use super::intake::QueueView;
 use super::machine::{BatchLimit, FOR_EVER, RetryLimits, Settings};
@@ -24,12 +24,12 @@ pub struct WorkerBuilder<T, E> {
     batch_bytes: Option<usize>,
     max_delay: Duration,
     pub(super) collectors: Vec<Collector<T>>,
-    /// `None` until it is set, since its default depends on other settings.
+    /// With neither this nor the next, the default rule applies.
     retries: Option<u32>,
     retry_for: Option<Duration>,
     first_backoff: Duration,
     longest_backoff: Duration,
-    pub(super) retry_tests: RetryTests<E>,
+    pub(super) retry_callbacks: RetryCallbacks<E>,
     export_timeout: Duration,
     pub(super) on_failure: OnFailure<T, E>,
     drop_timeout: Duration,
@@ -49,7 +49,7 @@ impl<T, E> WorkerBuilder<T, E> {
             retry_for: None,
             first_backoff: Duration::from_millis(100),
             longest_backoff: Duration::from_secs(5),
-            retry_tests: RetryTests::default(),
+            retry_callbacks: RetryCallbacks::default(),
             export_timeout: Duration::MAX,
             on_failure: Box::new(|_, _| {}),
             drop_timeout: Duration::from_secs(5),
@@ -118,8 +118,8 @@ impl<T, E> WorkerBuilder<T, E> {
     /// begins after it has ended, so `source()` must be finite. The first period starts with the
     /// worker. It must not be zero, and `Duration::MAX` collects only for a flush or the shutdown.
     ///
-    /// With a collector, [`retries`](Self::retries) are unlimited unless set, so that an outage leaves
-    /// the counts in their counters.
+    /// Passes keep to a fixed grid, and skip the times that they miss. In an outage the queue fills, and
+    /// the rest of the counts stay in their counters.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -150,9 +150,12 @@ impl<T, E> WorkerBuilder<T, E> {
         self
     }
 
-    /// How many times a failed batch is tried again. `u32::MAX` never gives up, and is the default
-    /// with a [collector](Self::collect_every) or [`retry_for`](Self::retry_for). Otherwise the
-    /// default is 3, so 4 attempts. A panic is not retried.
+    /// How many times a failed batch is tried again before it is given up. `u32::MAX` never gives up. An
+    /// attempt that sends part of its batch renews the count. A panic is not retried.
+    ///
+    /// This or [`retry_for`](Self::retry_for) replaces [the default rule](crate::guide::worker#retries), which
+    /// gives nothing up for an outage. Batches then stay whole and, with one exporter, in strict order, as a
+    /// sink needs that deduplicates by batch.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -168,7 +171,9 @@ impl<T, E> WorkerBuilder<T, E> {
     }
 
     /// How long a batch is retried, from the start of its first attempt. It is given up as soon as the
-    /// next retry could not start within that time. An attempt that is running is not cut short.
+    /// next retry could not start within that time. An attempt that is running is not cut short, and
+    /// one that sends part of its batch renews the time. Like [`retries`](Self::retries), it replaces the
+    /// default rule.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue, WorkerError};
@@ -202,7 +207,51 @@ impl<T, E> WorkerBuilder<T, E> {
         self
     }
 
-    /// Which errors are worth a retry. By default all are. Write out the type of `test`'s parameter, which
+    /// Which errors mean that the batch is too large or has a bad item, as a 413 or a constraint violation
+    /// does. Such a batch is halved at once, with no pause and no retry spent, and the halves go in order.
+    /// A single item that fails so is given up. It is asked before [`retry_if`](Self::retry_if).
+    ///
+    /// ```
+    /// # use permitq::{BatchWorker, MpscQueue, WorkQueue};
+    /// let queue = MpscQueue::new(8);
+    /// assert_eq!(queue.try_push_batch(1..=4).admitted, 4);
+    /// let (sender, sent) = std::sync::mpsc::channel();
+    /// drop(BatchWorker::builder(queue).split_if(|status: &u16| *status == 413).spawn(move |batch| {
+    ///     if batch.len() > 2 { Err(413) } else { sender.send(batch.clone()).map_err(|_| 500) }
+    /// }));
+    /// assert_eq!(Vec::from_iter(sent), [[1, 2], [3, 4]]);
+    /// ```
+    pub fn split_if(mut self, test: impl FnMut(&E) -> bool + Send + 'static) -> Self {
+        self.retry_callbacks.split_if = Box::new(test);
+        self
+    }
+
+    /// Hears of each failed attempt whose items will be tried again, so that an outage can be logged while
+    /// it lasts. It runs on the worker, one call at a time. [`WorkerReport::failing`](crate::WorkerReport::failing)
+    /// counts the failures in a row.
+    ///
+    /// ```
+    /// # use permitq::{BatchWorker, ExportFailure, MpscQueue};
+    /// # use std::time::Duration;
+    /// let (log, lines) = std::sync::mpsc::channel();
+    /// let worker = BatchWorker::builder(MpscQueue::new(1))
+    ///     .on_retry(move |why: &ExportFailure<u16>| _ = log.send(why.to_string()))
+    ///     .drop_timeout(Duration::ZERO)
+    ///     .spawn(|_| Err(503))
+    ///     .unwrap();
+    /// worker.producer().try_push("span").unwrap();
+    /// assert_eq!(lines.recv().unwrap(), "the export failed: 503");
+    /// assert!(worker.report().failing > 0);
+    /// ```
+    pub fn on_retry(mut self, callback: impl FnMut(&ExportFailure<E>) + Send + 'static) -> Self {
+        self.retry_callbacks.on_retry = Box::new(callback);
+        self
+    }
+
+    /// Which errors are worth a retry. By default all are. After any other, the whole batch is given up:
+    /// [`split_if`](Self::split_if) saves its good items.
+    ///
+    /// Write out the type of `test`'s parameter, which
     /// is not known until the exporter is.
     ///
     /// ```
@@ -217,13 +266,13 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(worker.report().retries, 0);
     /// ```
     pub fn retry_if(mut self, test: impl FnMut(&E) -> bool + Send + 'static) -> Self {
-        self.retry_tests.retry_if = Box::new(test);
+        self.retry_callbacks.retry_if = Box::new(test);
         self
     }
 
     /// Reads the pause that a server asked for out of an error. It replaces the backoff, with up to a
-    /// fifth added as jitter, and not even a shutdown shortens it. If the batch is given up instead, the
-    /// exporter's next batch waits for it. So cap it here if the server is not to be trusted.
+    /// fifth added as jitter, and lasts at least the first backoff and at most an hour. All of the queue's
+    /// batches wait for it, even if this one is given up, and not even a shutdown shortens it.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -244,7 +293,7 @@ impl<T, E> WorkerBuilder<T, E> {
         mut self,
         read: impl FnMut(&E) -> Option<Duration> + Send + 'static,
     ) -> Self {
-        self.retry_tests.retry_after = Box::new(read);
+        self.retry_callbacks.retry_after = Box::new(read);
         self
     }
 
@@ -369,11 +418,10 @@ impl<T, E> WorkerBuilder<T, E> {
     }
 
     fn retry_limits(&self) -> RetryLimits {
-        let persistent = !self.collectors.is_empty() || self.retry_for.is_some();
+        let isolates = self.retries.is_none() && self.retry_for.is_none();
         RetryLimits {
-            retries: self
-                .retries
-                .unwrap_or(if persistent { u32::MAX } else { 3 }),
+            retries: self.retries.unwrap_or(if isolates { 3 } else { u32::MAX }),
+            isolates,
             time: self.retry_for.unwrap_or(Duration::MAX),
             first_backoff: self.first_backoff,
             longest_backoff: self.longest_backoff,
@@ -420,7 +468,7 @@ impl<T, E> fmt::Debug for WorkerBuilder<T, E> {
             .field("batch_size", &self.batch_size)
             .field("batch_bytes", &self.batch_bytes)
             .field("max_delay", &self.max_delay)
-            .field("retries", &self.retry_limits().retries)
+            .field("retries", &self.retries)
             .finish_non_exhaustive()
     }
 }

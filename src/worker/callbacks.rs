@@ -18,24 +18,28 @@ pub(super) type OnFailure<T, E> = Box<dyn FnMut(Vec<T>, ExportFailure<E>) + Send
 
 type Test<E, R> = Box<dyn FnMut(&E) -> R + Send>;
 
-/// The user's reading of an exporter's error.
-pub(super) struct RetryTests<E> {
+/// The user's part in a retry.
+pub(super) struct RetryCallbacks<E> {
+    pub(super) split_if: Test<E, bool>,
     pub(super) retry_if: Test<E, bool>,
     pub(super) retry_after: Test<E, Option<Duration>>,
+    pub(super) on_retry: Test<ExportFailure<E>, ()>,
 }
 
-impl<E> Default for RetryTests<E> {
+impl<E> Default for RetryCallbacks<E> {
     fn default() -> Self {
         Self {
+            split_if: Box::new(|_| false),
             retry_if: Box::new(|_| true),
             retry_after: Box::new(|_| None),
+            on_retry: Box::new(|_| {}),
         }
     }
 }
 
 pub(super) struct Callbacks<T, E> {
     pub(super) control: Arc<Control<T>>,
-    retry_tests: Mutex<RetryTests<E>>,
+    retry: Mutex<RetryCallbacks<E>>,
     on_failure: Mutex<OnFailure<T, E>>,
     /// Last, so that a shutdown returns only after the callbacks have been dropped.
     end: EndGuard<T>,
@@ -44,7 +48,7 @@ pub(super) struct Callbacks<T, E> {
 impl<T, E> Callbacks<T, E> {
     pub(super) fn new(
         control: Arc<Control<T>>,
-        retry_tests: RetryTests<E>,
+        retry: RetryCallbacks<E>,
         on_failure: OnFailure<T, E>,
     ) -> Self {
         Self {
@@ -53,37 +57,46 @@ impl<T, E> Callbacks<T, E> {
                 was_panicking: false,
             },
             control,
-            retry_tests: Mutex::new(retry_tests),
+            retry: Mutex::new(retry),
             on_failure: Mutex::new(on_failure),
         }
     }
 
     /// What to do about `failure`, for a batch that `may_retry`. A test that panics becomes the failure.
     pub(super) fn advise(&self, failure: &mut ExportFailure<E>, may_retry: bool) -> Advice {
+        let retry_if = |retries| {
+            if retries {
+                Remedy::Retry
+            } else {
+                Remedy::GiveUp
+            }
+        };
         let read = || match &*failure {
             ExportFailure::Error(error) => {
-                let tests = &mut *lock(&self.retry_tests);
-                let retries = may_retry && (tests.retry_if)(error);
-                (retries, (tests.retry_after)(error))
+                let tests = &mut *lock(&self.retry);
+                if (tests.split_if)(error) {
+                    return (Remedy::Split, None);
+                }
+                let remedy = retry_if(may_retry && (tests.retry_if)(error));
+                (remedy, (tests.retry_after)(error))
             }
-            ExportFailure::TimedOut => (may_retry, None),
-            _ => (false, None),
+            ExportFailure::TimedOut => (retry_if(may_retry), None),
+            _ => (Remedy::GiveUp, None),
         };
-        let (retries, server_pause) = self.control.catch(read).unwrap_or_else(|panic| {
+        let (remedy, server_pause) = self.control.catch(read).unwrap_or_else(|panic| {
             self.control.count_panic();
             let error = std::mem::replace(failure, ExportFailure::Panicked(panic));
             self.control.contain(|| drop(error));
-            (false, None)
+            (Remedy::GiveUp, None)
         });
-        let remedy = if retries {
-            Remedy::Retry
-        } else {
-            Remedy::GiveUp
-        };
         Advice {
             remedy,
             server_pause,
         }
+    }
+
+    pub(super) fn report_retry(&self, failure: ExportFailure<E>) {
+        (self.control).contain(move || (lock(&self.retry).on_retry)(&{ failure }));
     }
 
     pub(super) fn report_failure(&self, items: Vec<T>, failure: ExportFailure<E>) {

@@ -37,9 +37,8 @@ use crate::sync::fork::Origin;
 /// # Dropping
 ///
 /// Dropping it is a [`shutdown`](Self::shutdown) with the
-/// [`drop_timeout`](WorkerBuilder::drop_timeout), 5 s by default. If that stops the worker, the drop
-/// then waits until [`on_failure`](WorkerBuilder::on_failure) has had every item that is not inside a
-/// running export. For a worker that is a future, and on one of the worker's own threads, the drop
+/// [`drop_timeout`](WorkerBuilder::drop_timeout), 5 s by default.
+/// For a worker that is a future, and on one of the worker's own threads, the drop
 /// returns at once and the worker keeps the time itself.
 ///
 /// **A worker in a `static` is never dropped.** Call `shutdown` before the process exits, or its
@@ -47,7 +46,7 @@ use crate::sync::fork::Origin;
 ///
 /// # Forking
 ///
-/// The worker does not run in a forked child. There, flush and shutdown return
+/// The worker does not run in a forked child. There, its queue is closed, flush and shutdown return
 /// [`Forked`](WorkerError::Forked) and a drop returns at once. The child makes a new queue and worker.
 #[must_use = "dropping a worker shuts it down"]
 pub struct BatchWorker<T> {
@@ -170,7 +169,9 @@ impl<T> BatchWorker<T> {
     /// If the time runs out, [`TimedOut`](WorkerError::TimedOut) says exactly what was left, and the
     /// worker stops, unless it is to [drain](WorkerBuilder::drain_after_timeout). Only the `held` items
     /// can still be exported, by the attempts in hand. The rest go to
-    /// [`on_failure`](WorkerBuilder::on_failure), which a drop or a second shutdown waits for.
+    /// [`on_failure`](WorkerBuilder::on_failure), and the call waits for that, so the process may exit after it.
+    /// It waits 100 ms for a running export, and gives up on a call of `on_failure` that outlasts both
+    /// 5 s and the [`drop_timeout`](WorkerBuilder::drop_timeout).
     pub fn shutdown(&self, timeout: Duration) -> Result<WorkerReport, WorkerError> {
         let result = self.block(self.control()?.shutdown(timeout), timeout);
         if self.must_hand_over(result) {

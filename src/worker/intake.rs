@@ -48,6 +48,10 @@ impl<T> QueueView<T> {
         self.0.budget().is_some()
     }
 
+    pub(super) fn byte_budget(&self) -> usize {
+        self.0.budget().map_or(usize::MAX, |budget| budget.limit())
+    }
+
     /// The size that the byte budget gives `item`. This runs the user's code.
     pub(super) fn weigh(&self, item: &T) -> usize {
         self.0.budget().map_or(0, |budget| budget.weigh(item))

@@ -113,7 +113,8 @@ impl<T, E> Lane<'_, T, E> {
             Ruling::GiveUp(items, abandonment) => {
                 self.callbacks.give_up(items, failure, abandonment)
             }
-            Ruling::Retry | Ruling::Stopped => _ = control.contain(|| drop(failure)),
+            Ruling::Retry => self.callbacks.report_retry(failure),
+            Ruling::Split | Ruling::Stopped => _ = control.contain(|| drop(failure)),
         }
     }
 

@@ -15,7 +15,8 @@ pub struct WorkerReport {
     /// Items that were given up, and passed to [`on_failure`](crate::WorkerBuilder::on_failure).
     pub abandoned: u64,
     /// Items that the exporter moved out of a batch before it was cancelled, panicked, or failed and
-    /// left nothing. They may or may not have been sent, and `on_failure` never had them.
+    /// left nothing. They may or may not have been sent, and `on_failure` never had them. Also
+    /// reservations that were filled after a stopped worker had ended.
     pub lost: u64,
     /// Items out of the queue with no verdict yet: being exported, or awaiting an attempt.
     pub held: usize,
@@ -25,6 +26,8 @@ pub struct WorkerReport {
     pub reserved: usize,
     /// Attempts at a batch, other than its first.
     pub retries: u64,
+    /// Attempts that have failed since the last that exported anything. It climbs during an outage.
+    pub failing: u64,
     /// Panics in an exporter, a collector, a callback or a destructor.
     pub panics: u64,
 }
@@ -53,8 +56,8 @@ pub enum WorkerError {
     Abandoned {
         /// How many were abandoned or lost, since the last flush or shutdown that reported any.
         items: u64,
-        /// How many of `items` had been given up before this call. If that is all of them, everything
-        /// that the call itself waited for was exported.
+        /// How many of `items` had been given up before this call. They may be the caller's own: the
+        /// worker does not wait for a flush to try an item.
         earlier: u64,
     },
     /// The time ran out.
@@ -71,7 +74,7 @@ pub enum WorkerError {
     /// The call was made in a forked child, where the worker does not run.
     #[error("the worker belongs to the process that this one was forked from")]
     Forked,
-    /// The call was made on the worker's own thread. It took effect, but could not wait.
+    /// The call was made by the worker's own exporter or callback, or would block one of its threads. It took effect, but could not wait.
     #[error("the worker's own thread cannot wait for the worker")]
     OwnThread,
     /// An exporter's `flush` or `shutdown` hook failed, and
@@ -88,13 +91,14 @@ pub enum WorkerError {
     WrongExporter,
 }
 
-/// Why a batch was given up, for [`on_failure`](crate::WorkerBuilder::on_failure).
+/// What went wrong, for [`on_failure`](crate::WorkerBuilder::on_failure) and
+/// [`on_retry`](crate::WorkerBuilder::on_retry).
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum ExportFailure<E> {
     /// The last attempt returned this error.
     Error(E),
-    /// The exporter, `retry_if` or `retry_after` panicked, with this payload.
+    /// The exporter, `split_if`, `retry_if` or `retry_after` panicked, with this payload.
     Panicked(Box<dyn Any + Send>),
     /// The worker was stopped first.
     Stopped,

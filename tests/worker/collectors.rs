@@ -117,11 +117,12 @@ fn an_outage_leaves_the_counts_in_their_counters() {
     let (worker, mut sim) = Sim::with(counters.collected(builder, ms(10)), Duration::ZERO, export);
     sim.run();
     for _ in 0..50 {
-        assert_eq!(sim.after(ms(5000)), [[1; 4]]);
+        assert_eq!(sim.after(ms(5000)).len(), 1);
     }
+    // The default rule looks 64 items ahead for one that can be sent.
     assert_eq!(
         (counters.unread(), tally(worker.report())),
-        (92, [0, 0, 4, 4, 0])
+        (36, [0, 0, 64, 0, 0])
     );
     sim.after(ms(5000));
     assert_eq!(
@@ -255,4 +256,45 @@ fn a_stopped_worker_reads_no_further_element() {
     assert_eq!(next(&failures), (vec![0], Why::Stopped));
     drop(worker);
     assert_eq!((so_far(&arrivals), so_far(&failures)), (vec![], vec![]));
+}
+
+#[test]
+fn last_passes_share_batches() {
+    for collectors in [200, 3000] {
+        let builder = BatchWorker::builder(MpscQueue::new(2048));
+        let builder = (0..collectors).fold(builder, |builder, item| {
+            yielding(builder, ms(60_000), item..item + 1)
+        });
+        let (worker, mut sim) = Sim::new(builder);
+        let mut shutdown = Task::waiting(worker.shutdown_async(pending()));
+        let batches = sim.run();
+        assert_eq!(batches.len() as u32, collectors.div_ceil(512));
+        assert!(batches.concat().into_iter().eq(0..collectors));
+        assert!(shutdown.poll().unwrap().is_ok());
+    }
+}
+
+#[test]
+fn a_late_pass_does_not_move_the_next() {
+    const PERIOD: Duration = Duration::from_millis(200);
+    let builder = Backing::Mpsc.builder(8, Options::new()).0;
+    let (_worker, mut sim) = Sim::new(yielding(builder, PERIOD, 0..1));
+    sim.run();
+    // The grid is kept on the system's clock.
+    std::thread::sleep(PERIOD + ms(20));
+    sim.after(PERIOD);
+    assert!(matches!(sim.sleeps()[..], [PERIOD, next] if next < PERIOD));
+}
+
+#[test]
+fn an_item_that_cannot_be_weighed_is_still_sent_and_the_pass_goes_on() {
+    everywhere(|backing, runner| {
+        let weigh = |&item: &u32| if item == 3 { explode("size") } else { 1 };
+        let (builder, _) = backing.builder(16, Options::new().byte_budget(1000, weigh));
+        let (worker, batches) = runner.recording(yielding(builder, Duration::MAX, 0..100));
+        flush(&worker).unwrap();
+        let report = shutdown(&worker).unwrap();
+        assert_eq!((report.exported, report.panics), (200, 2));
+        assert!(batches.iter().flatten().eq((0..100).chain(0..100)));
+    });
 }

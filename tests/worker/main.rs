@@ -9,18 +9,22 @@ mod batching;
 #[path = "../waiting/child.rs"]
 mod child;
 mod collectors;
+mod default_rule;
 mod exporters;
 mod failure;
 mod flush;
 #[cfg(unix)]
 mod fork;
+mod hand_over;
 mod pool;
+mod reentry;
 mod retries;
 mod rig;
 mod seeded;
 mod settings;
 mod shutdown;
 mod sim;
+mod splitting;
 mod stats;
 #[path = "../support/yields.rs"]
 mod yields;

@@ -98,7 +98,7 @@ fn a_shutdown_cuts_a_backoff_short() {
             .batch_size(1)
             .retries(1)
             .backoff(MINUTE * 2, MINUTE * 2);
-        let (worker, gate) = runner.gated(builder.retry_if(move |_| paused.send(()).is_ok()));
+        let (worker, gate) = runner.gated(builder.on_retry(move |_| _ = paused.send(())));
         push(&producer, [1]);
         gate.release(Err(503));
         drop(gate);

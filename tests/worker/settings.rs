@@ -48,6 +48,13 @@ fn a_bad_setting_is_named() {
         spawned,
         Err(WorkerBuildError::ExportTimeoutOnThread)
     ));
+    let forty_years = Duration::from_secs(40 * 365 * 24 * 3600);
+    assert!(
+        builder()
+            .export_timeout(forty_years)
+            .spawn(|_| Ok(()))
+            .is_ok()
+    );
     for size in [0, 1025, usize::MAX] {
         let spawned = builder().spawn_pool(size, || |_: &mut Vec<u32>| Ok(()));
         let built = builder()
@@ -72,7 +79,8 @@ fn the_defaults_are_as_documented() {
     assert!(ms(50) <= pause && pause <= ms(100));
     let attempts = [100, 200, 400].map(|step| sim.after(ms(step)).len());
     assert_eq!(attempts, [1, 1, 1]);
-    assert_eq!(tally(worker.report()), [0, 512, 0, 1, 1]);
+    assert_eq!(sim.after(ms(800)), [[0]]);
+    assert_eq!(tally(worker.report()), [0, 0, 513, 0, 1]);
     sim.sleeps();
     drop(worker);
     sim.run();

@@ -82,6 +82,10 @@ impl Clock {
         })
     }
 
+    pub fn now(&self) -> Duration {
+        self.now.get()
+    }
+
     pub fn advance(&self, time: Duration) {
         self.now.set(self.now.get() + time);
         self.alarms.borrow_mut().retain(|(deadline, waker)| {
@@ -140,12 +144,12 @@ impl Sim {
     pub fn exporting(
         builder: Builder,
         size: usize,
-        export: impl AsyncFn(&Clock, &mut Vec<u32>) -> Result<(), u16> + Copy + 'static,
+        export: impl AsyncFn(&Clock, &mut Vec<u32>) -> Result<(), u16> + Clone + 'static,
     ) -> (Worker, Self) {
         let mut sim = Self::default();
         let (clock, attempts) = (sim.clock.clone(), Rc::clone(&sim.attempts));
         let make = move || {
-            let (clock, attempts) = (clock.clone(), Rc::clone(&attempts));
+            let (clock, attempts, export) = (clock.clone(), Rc::clone(&attempts), export.clone());
             async move |batch: &mut Vec<u32>| {
                 attempts.borrow_mut().push(batch.clone());
                 export(&clock, batch).await
@@ -194,6 +198,16 @@ impl Sim {
     pub fn after(&mut self, time: Duration) -> Vec<Vec<u32>> {
         self.clock.advance(time);
         self.run()
+    }
+
+    /// Runs for `time`, stopping the clock at each alarm.
+    pub fn pass(&mut self, time: Duration) {
+        let end = self.clock.now() + time;
+        self.run();
+        while self.clock.now() < end {
+            let alarms = self.clock.alarms.borrow().iter().map(|alarm| alarm.0).min();
+            self.after(alarms.unwrap_or(end).min(end) - self.clock.now());
+        }
     }
 
     /// Makes a call, and runs the worker, which must then have answered it.

@@ -4,11 +4,14 @@
 //! model on a data race in a slot, a deadlock or an endless spin. `LinkedQueue` runs on a stand-in
 //! for `SegQueue`, so nothing inside crossbeam's list is checked.
 
-/// Makes a test of each model for each backing: `all` three, the two `rings`, or the two with `many`
+/// Makes a test of each model for each backing: `all` three, `any` one, the two `rings`, or the two with `many`
 /// consumers.
 macro_rules! models {
     (all: $($model:ident),+ $(,)?) => {
         $(models!(@ $model: mpsc Mpsc, mpmc Mpmc, linked Linked);)+
+    };
+    (any: $($model:ident),+ $(,)?) => {
+        $(models!(@ $model: mpsc Mpsc);)+
     };
     (rings: $($model:ident),+ $(,)?) => {
         $(models!(@ $model: mpsc Mpsc, mpmc Mpmc);)+
@@ -51,3 +54,4 @@ mod turns;
 mod waitlist;
 mod worker;
 mod worker_flush;
+mod worker_threads;

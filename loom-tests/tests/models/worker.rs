@@ -1,7 +1,6 @@
 //! The batch worker against a put: flush, shutdown, and a shutdown that runs out of time.
 //!
-//! Loom cannot follow a thread that `spawn` starts, so the same worker runs here as a future. It has
-//! no timer that could make up for a lost wake-up, so that shows as a deadlock.
+//! The worker runs here as a future. It has no timer that could make up for a lost wake-up, so that shows as a deadlock.
 
 use std::future::{pending, poll_fn};
 use std::pin::pin;

@@ -78,3 +78,17 @@ impl Deadlines {
         Some(timer)
     }
 }
+
+#[cfg(all(test, not(permitq_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lateness_does_not_add_up_and_missed_ticks_are_skipped() {
+        let (start, ms) = (Instant::now(), Duration::from_millis);
+        let mut grid = Grid::starting(start, ms(50)).unwrap();
+        for (now, wait) in [(53, 47), (109, 41), (275, 25), (300, 50)] {
+            assert_eq!(grid.advance(start + ms(now)), ms(wait));
+        }
+    }
+}

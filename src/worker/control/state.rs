@@ -146,6 +146,7 @@ impl<T> State<T> {
 
     pub(super) fn take_own_queue(&mut self, queue: Consumer<T>, worker: usize) {
         let intake = Intake::new(queue, self.inbox.signal_for(OWN_QUEUE), worker);
+        (self.machine).handle_new_queue(OWN_QUEUE, intake.view.byte_budget());
         self.intakes.insert(OWN_QUEUE, intake);
     }
 

@@ -9,8 +9,8 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
-use super::batch::{Cut, QueueId};
-use super::timers::{Owner, Timer, Timers};
+use super::batch::Cut;
+use super::timers::{Owner, QueueId, Timer, Timers};
 
 /// A lull is this fraction of the delay.
 const LULL_DIVISOR: u32 = 8;

@@ -102,6 +102,10 @@ impl Flushes {
         self.callers.remove(&call);
     }
 
+    pub(super) fn latest_awaited(&self) -> Option<CallId> {
+        self.callers.last_key_value().map(|(&call, _)| call)
+    }
+
     /// Flushes below this have every item in a batch.
     pub(super) fn batched(&self) -> CallId {
         (self.unbatched.least().unwrap_or(self.marked)).min(self.asked)

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::vec::Vec;
 
-use super::batch::{Cut, Load, QueueId};
+use super::batch::{Batch, BatchId, Cut, Load};
 use super::flushes::CallId;
-use super::queue::{Batch, BatchId};
+use super::timers::QueueId;
 use super::{Machine, Notice, Phase};
 
 /// Items that are with `on_failure`. It goes back through
@@ -53,6 +53,9 @@ impl<T> HandOver<T> {
 
     fn add_batch(&mut self, batch: &mut Batch<T>) {
         self.add(batch.id, mem::take(&mut batch.items));
+        while let Some(half) = batch.halves.pop() {
+            self.add(batch.id, half);
+        }
     }
 
     fn pop(&mut self) -> Option<Vec<T>> {
@@ -76,6 +79,14 @@ impl<T> Machine<T> {
         for queue in self.queues.values_mut() {
             for mut batch in queue.waiting.drain(..) {
                 self.hand_over.add_batch(&mut batch);
+            }
+            for (id, items) in queue
+                .isolation
+                .take()
+                .into_iter()
+                .flat_map(|it| it.into_batches())
+            {
+                self.hand_over.add(id, items);
             }
         }
         (0..self.lanes.len()).for_each(|lane| self.surrender_batch(lane));

@@ -1,20 +1,16 @@
-//! What each exporter does next, and what becomes of its batch. A **lane** is an exporter at work.
+//! What each exporter does next. A **lane** is an exporter at work.
 //!
 //! A lane has a batch only for one attempt. Between attempts the batch waits with its queue, and any lane
 //! may make the next.
 
 use std::mem;
-use std::time::Duration;
 use std::vec::Vec;
 
 use super::Machine;
-use super::batch::{BatchLimit, Cut, Load, OWN_QUEUE, QueueId};
+use super::batch::{Batch, BatchLimit, Cut, Load, OWN_QUEUE};
 use super::feed::{Awaited, Sight, Stage};
 use super::flushes::CallId;
-use super::hand_over::Abandonment;
-use super::queue::Batch;
-use super::retry::{Advice, Remedy};
-use super::timers::{Owner, Timer};
+use super::timers::{Owner, QueueId, Timer};
 use crate::worker::outcome::WorkerError;
 
 /// Each says which call must report on it before the lane asks for another.
@@ -30,24 +26,6 @@ pub(in crate::worker) enum Command<T> {
     /// The worker is drained or stopped, and only the last hooks are left.
     Finish,
     Wait,
-}
-
-/// How an attempt failed.
-pub(in crate::worker) struct Failure<T> {
-    /// What the exporter left in the batch.
-    pub(in crate::worker) left: Vec<T>,
-    /// Whether it has said that it sent the rest. If not, they are lost.
-    pub(in crate::worker) sent_the_rest: bool,
-    /// Needed only with a time limit.
-    pub(in crate::worker) took: Duration,
-}
-
-/// What becomes of a batch that failed.
-pub(in crate::worker) enum Ruling<T> {
-    Retry,
-    GiveUp(Vec<T>, Abandonment),
-    /// The hand-over has it.
-    Stopped,
 }
 
 /// Why a call that is pending must be cancelled.
@@ -83,6 +61,11 @@ impl<T> Lane<T> {
     pub(super) fn flushed(&self) -> CallId {
         self.flushed
     }
+
+    /// The exporter has accepted items that `flush` covers.
+    pub(super) fn note_export(&mut self, flush: CallId) {
+        self.flushed = self.flushed.min(flush);
+    }
 }
 
 /// Finding work.
@@ -109,18 +92,29 @@ impl<T> Machine<T> {
             let Some(id) = self.ready.pop_front() else {
                 return Command::Wait;
             };
-            let room = self.room_for_cut(id);
-            let Some(queue) = self.queues.get_mut(&id) else {
-                continue;
-            };
-            queue.is_listed_ready = false;
-            self.lanes[lane].batch = queue.take_attempt_due(&self.timers);
-            match room {
-                Some(limit) if self.lanes[lane].batch.is_none() => return Command::Cut(id, limit),
-                _ => self.review(id),
+            if let Some(limit) = self.serve(lane, id) {
+                return Command::Cut(id, limit);
             }
         }
         self.begin_attempt(lane)
+    }
+
+    /// Gives the lane a batch of a queue that was ready, or else says how large a one it may cut.
+    fn serve(&mut self, lane: usize, id: QueueId) -> Option<BatchLimit> {
+        let room = self.room_for_cut(id);
+        let queue = self.queues.get_mut(&id)?;
+        queue.is_listed_ready = false;
+        let mut batch = queue.take_retry_due(&self.timers);
+        if batch.is_none() && room.is_some() {
+            return room;
+        } else if batch.is_none() && queue.has_trial_due(&self.timers) {
+            queue.batches += 1;
+            batch = (self.isolation(id))
+                .map(|(isolation, mut context)| isolation.begin_trial(&mut context));
+        }
+        self.lanes[lane].batch = batch;
+        self.review(id);
+        None
     }
 
     fn flush_below(&mut self, lane: usize, end: CallId) -> Option<Command<T>> {
@@ -143,6 +137,9 @@ impl<T> Machine<T> {
         if batch.failures == 0 {
             batch.renew(&self.pacing, &mut self.timers);
         }
+        let queue = self.queues.get_mut(&batch.queue).expect("it has a batch");
+        queue.latest_attempt += 1;
+        batch.attempt = queue.latest_attempt;
         self.totals.retries += u64::from(batch.failures > 0);
         record.exporting = batch.items.len();
         Command::Export(mem::take(&mut batch.items))
@@ -176,19 +173,31 @@ impl<T> Machine<T> {
         if !load.items.is_empty() {
             queue.batches += 1;
             self.flushes.unsettled.insert(flush, load.items.len());
-            self.lanes[lane].batch = Some(self.new_batch(id, flush, load));
+            self.lanes[lane].batch = self.new_batch(id, flush, load);
         }
         self.review(id);
     }
 
-    pub(super) fn new_batch(&mut self, id: QueueId, flush: CallId, load: Load<T>) -> Batch<T> {
+    /// `None` if the default rule has taken it over.
+    pub(super) fn new_batch(
+        &mut self,
+        id: QueueId,
+        flush: CallId,
+        load: Load<T>,
+    ) -> Option<Batch<T>> {
         #[cfg(feature = "stats")]
         self.notices.push_back(super::Notice::Batched {
             items: load.items.len(),
             bytes: load.bytes,
         });
         self.next_batch += 1;
-        Batch::new(self.next_batch, id, flush, load.items)
+        let batch = Batch::new(self.next_batch, id, flush, load.items, load.bytes);
+        let queue = self.queues.get_mut(&id).expect("it has a batch");
+        if queue.isolation.is_none() {
+            return Some(batch);
+        }
+        queue.isolate(batch, &mut self.timers);
+        None
     }
 
     fn batch_of(&mut self, lane: usize) -> &mut Batch<T> {
@@ -206,7 +215,7 @@ impl<T> Machine<T> {
         self.lanes[lane].timeout = self.timers.start(Owner::Lane(lane), timeout);
     }
 
-    fn end_call(&mut self, lane: usize) {
+    pub(super) fn end_call(&mut self, lane: usize) {
         self.timers.cancel(&mut self.lanes[lane].timeout);
     }
 
@@ -233,107 +242,5 @@ impl<T> Machine<T> {
         if !succeeded {
             self.flushes.fail_last(WorkerError::HookFailed);
         }
-    }
-
-    pub(in crate::worker) fn handle_success(&mut self, lane: usize) {
-        self.end_call(lane);
-        let exported = mem::take(&mut self.lanes[lane].exporting);
-        self.record_exported(lane, exported);
-        let batch = self.lanes[lane].batch.take();
-        self.release(batch.expect("the lane has a batch"));
-    }
-
-    /// Returns whether the batch has a retry left. [`handle_advice`](Self::handle_advice) must follow.
-    /// Meanwhile the items are here, so that a stop can hand them over while a callback is stuck.
-    pub(in crate::worker) fn handle_failure(&mut self, lane: usize, failure: Failure<T>) -> bool {
-        self.end_call(lane);
-        let flush = self.batch_of(lane).flush;
-        let (given, left) = (
-            mem::take(&mut self.lanes[lane].exporting),
-            failure.left.len(),
-        );
-        // What an exporter has added to a batch is the worker's from here on.
-        let (removed, added) = (given.saturating_sub(left), left.saturating_sub(given));
-        self.totals.held += added;
-        // One more for the failure itself, so that no flush returns before `on_failure` has heard of it.
-        self.flushes.unsettled.insert(flush, added + 1);
-
-        let made_progress = failure.sent_the_rest && removed > 0;
-        if made_progress {
-            self.record_exported(lane, removed);
-        } else {
-            self.totals.lost += removed as u64;
-            self.record_given_up(flush, removed);
-        }
-        let batch = self.lanes[lane]
-            .batch
-            .as_mut()
-            .expect("the lane has a batch");
-        batch.spent = batch.spent.saturating_add(failure.took);
-        if made_progress {
-            batch.renew(&self.pacing, &mut self.timers);
-        }
-        batch.items = failure.left;
-        batch.failures = batch.failures.saturating_add(1);
-        let may_retry = left > 0 && self.settings.retry.allow_retry_after(batch.failures);
-        if self.is_stopped() {
-            self.surrender_batch(lane);
-        }
-        may_retry
-    }
-
-    pub(in crate::worker) fn handle_advice(&mut self, lane: usize, advice: Advice) -> Ruling<T> {
-        let Some(mut batch) = self.lanes[lane].batch.take() else {
-            return Ruling::Stopped;
-        };
-        let (id, flush) = (batch.queue, batch.flush);
-        let queue = self.queues.get_mut(&id).expect("it has a batch");
-        let server_pause = (advice.server_pause).map(|time| self.pacing.server_pause(time));
-        if let Some(pause) = server_pause {
-            let pause = self.timers.start(Owner::Queue(id), pause);
-            queue.pause_for_server(pause, &self.timers);
-        }
-
-        let pause = server_pause.unwrap_or_else(|| self.pacing.backoff(batch.failures - 1));
-        let retries = advice.remedy == Remedy::Retry
-            && !batch.items.is_empty()
-            && self.settings.retry.allow_retry_after(batch.failures)
-            && batch.spend(pause, &self.pacing, &self.timers);
-        if !retries {
-            let items = mem::take(&mut batch.items);
-            self.release(batch);
-            let abandonment = self.begin_abandonment(Some(flush), items.len());
-            return Ruling::GiveUp(items, abandonment);
-        }
-        if server_pause.is_none() {
-            batch.backoff = self.timers.start(Owner::Queue(id), pause);
-        }
-        queue.keep(batch);
-        self.flushes.unsettled.remove(flush, 1);
-        self.review(id);
-        Ruling::Retry
-    }
-
-    fn record_exported(&mut self, lane: usize, items: usize) {
-        let flush = self.batch_of(lane).flush;
-        let record = &mut self.lanes[lane];
-        record.flushed = record.flushed.min(flush);
-        self.totals.held -= items;
-        self.totals.exported += items as u64;
-        self.flushes.unsettled.remove(flush, items);
-    }
-
-    pub(super) fn record_given_up(&mut self, flush: CallId, items: usize) {
-        self.totals.held -= items;
-        self.flushes.unsettled.remove(flush, items);
-        self.flushes.losses.insert(flush, items);
-    }
-
-    /// Makes room for another batch in place of one that has no items left.
-    fn release(&mut self, mut batch: Batch<T>) {
-        self.timers.cancel(&mut batch.time_limit);
-        let queue = self.queues.get_mut(&batch.queue).expect("it has a batch");
-        queue.batches -= 1;
-        self.review(batch.queue);
     }
 }

@@ -7,8 +7,9 @@
 //! |---|---|
 //! | this one | The life cycle, and which queue is served next |
 //! | [`feed`] | When a queue's next batch is due |
-//! | [`lanes`] | What an exporter does next, and what becomes of its batch |
-//! | [`retry`], [`queue`] | When a failed batch is tried again |
+//! | [`lanes`] | What an exporter does next |
+//! | [`verdicts`], [`retry`], [`queue`] | What becomes of a batch, and when one that failed is tried again |
+//! | [`isolation`] | Whether the backend is down or an item is bad |
 //! | [`flushes`] | When a caller is answered, and with what |
 //! | [`passes`] | What the collectors do next |
 //! | [`hand_over`] | What a stop leaves for `on_failure` |
@@ -17,34 +18,41 @@ mod batch;
 mod feed;
 mod flushes;
 mod hand_over;
+mod isolation;
 mod lanes;
 mod multiset;
 mod passes;
 mod queue;
 mod retry;
+#[cfg(all(test, not(permitq_loom)))]
+mod tests;
 mod timers;
+mod verdicts;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::time::Duration;
 use std::vec::Vec;
 
-pub(super) use self::batch::{BatchLimit, Cut, Load, OWN_QUEUE, QueueId, Weighed};
+use self::batch::BatchId;
+pub(super) use self::batch::{BatchLimit, Cut, Load, OWN_QUEUE, Weighed};
 use self::feed::Stage;
 pub(super) use self::feed::{Awaited, Sight};
 use self::flushes::Flushes;
 pub(super) use self::flushes::{Answer, CallId};
 use self::hand_over::HandOver;
 pub(super) use self::hand_over::{Abandonment, Leftover};
+use self::isolation::{Context, Isolation};
 use self::lanes::Lane;
-pub(super) use self::lanes::{Command, Failure, Interruption, Ruling};
+pub(super) use self::lanes::{Command, Interruption};
 use self::passes::Passes;
 pub(super) use self::passes::{CollectorCommand, Progress};
-use self::queue::{BatchId, Queue};
+use self::queue::Queue;
 use self::retry::Pacing;
 pub(super) use self::retry::{Advice, Remedy, RetryLimits};
-pub(super) use self::timers::{FOR_EVER, TimerCommand, TimerId};
+pub(super) use self::timers::{FOR_EVER, QueueId, TimerCommand, TimerId};
 use self::timers::{Owner, Timers};
+pub(super) use self::verdicts::{Failure, Ruling};
 use super::outcome::{WorkerError, WorkerReport};
 
 #[derive(Clone, Copy, Debug)]
@@ -118,7 +126,7 @@ impl<T> Machine<T> {
     /// `periods` has one entry for each collector.
     pub(super) fn new(settings: Settings, periods: &[Duration], seed: u64) -> Self {
         let mut timers = Timers::default();
-        let mut machine = Self {
+        Self {
             settings,
             phase: Phase::Running,
             totals: WorkerReport::default(),
@@ -135,13 +143,12 @@ impl<T> Machine<T> {
             pacing: Pacing::new(settings.retry, seed),
             timers,
             notices: VecDeque::new(),
-        };
-        machine.add_queue(OWN_QUEUE);
-        machine
+        }
     }
 
-    fn add_queue(&mut self, id: QueueId) {
-        let queue = Queue::new(id, self.settings.max_delay);
+    /// The first is [`OWN_QUEUE`], which comes before any other event.
+    pub(super) fn handle_new_queue(&mut self, id: QueueId, byte_budget: usize) {
+        let queue = Queue::new(id, self.settings.max_delay, byte_budget);
         self.queues.insert(id, queue);
         self.unfinished += 1;
         self.review(id);
@@ -188,7 +195,7 @@ impl<T> Machine<T> {
             for id in Vec::from_iter(self.queues.keys().copied()) {
                 let queue = self.queues.get_mut(&id).expect("it was just listed");
                 queue.end_backoffs(&mut self.timers);
-                self.review(id);
+                self.hurry(id);
             }
         }
     }
@@ -272,7 +279,7 @@ impl<T> Machine<T> {
         for (id, stored) in stored {
             if let Some(queue) = self.queues.get_mut(&id) {
                 queue.mark(stored, &mut self.flushes);
-                self.review(id);
+                self.hurry(id);
             }
         }
         self.flushes.marked = self.passes.markable(self.flushes.next);
@@ -300,6 +307,27 @@ impl<T> Machine<T> {
     /// Whether an idle lane should ask for a command.
     pub(super) fn has_work(&self) -> bool {
         !(self.unseen.is_empty() && self.ready.is_empty())
+    }
+
+    /// A caller has begun to wait for a queue.
+    fn hurry(&mut self, id: QueueId) {
+        if let Some((isolation, mut context)) = self.isolation(id) {
+            isolation.hurry(&mut context);
+        }
+        self.review(id);
+    }
+
+    fn isolation(&mut self, id: QueueId) -> Option<(&mut Isolation<T>, Context<'_>)> {
+        let queue = self.queues.get_mut(&id)?;
+        let shutdown = self.pacing.shutdown_backoff.map(|_| CallId::MAX);
+        let context = Context {
+            awaited: shutdown.or(self.flushes.latest_awaited()),
+            pacing: &mut self.pacing,
+            timers: &mut self.timers,
+            latest_attempt: queue.latest_attempt,
+            latest_success: queue.latest_success,
+        };
+        Some((queue.isolation.as_deref_mut()?, context))
     }
 
     /// Follows any change to a queue, and puts it in the lists where it now belongs.

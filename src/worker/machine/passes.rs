@@ -239,9 +239,8 @@ impl<T> Machine<T> {
     fn end_turn(&mut self) {
         let Turn { load, flush, .. } = self.passes.turn.take().expect("a turn has begun");
         if load.items.is_empty() {
-            self.own_queue().batches -= 1;
-        } else {
-            let batch = self.new_batch(OWN_QUEUE, flush, load);
+            self.own_queue().release();
+        } else if let Some(batch) = self.new_batch(OWN_QUEUE, flush, load) {
             self.own_queue().keep(batch);
         }
     }

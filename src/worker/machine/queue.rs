@@ -1,63 +1,16 @@
 //! One queue's batches, between their cut and their verdict.
 
+use std::boxed::Box;
 use std::collections::VecDeque;
+use std::mem;
 use std::time::Duration;
 use std::vec::Vec;
 
-use super::batch::{BatchLimit, QueueId};
+use super::batch::{Batch, BatchLimit};
 use super::feed::Feed;
 use super::flushes::{CallId, Flushes};
-use super::retry::Pacing;
-use super::timers::{Owner, Timer, Timers};
-
-/// Numbers a worker's batches, in the order that they were cut.
-pub(super) type BatchId = u64;
-
-pub(super) struct Batch<T> {
-    pub(super) id: BatchId,
-    pub(super) queue: QueueId,
-    /// The first flush that covers it.
-    pub(super) flush: CallId,
-    /// What its next attempt gets. Empty while the exporter has them.
-    pub(super) items: Vec<T>,
-    /// Attempts that have failed, since the last that sent anything.
-    pub(super) failures: u32,
-    /// The time that those attempts and their pauses took. A timer can say that the time is up, but not
-    /// how much is left.
-    pub(super) spent: Duration,
-    /// `retry_for`, from the first of those attempts.
-    pub(super) time_limit: Timer,
-    pub(super) backoff: Timer,
-}
-
-impl<T> Batch<T> {
-    pub(super) fn new(id: BatchId, queue: QueueId, flush: CallId, items: Vec<T>) -> Self {
-        Self {
-            id,
-            queue,
-            flush,
-            items,
-            failures: 0,
-            spent: Duration::ZERO,
-            time_limit: Timer::default(),
-            backoff: Timer::default(),
-        }
-    }
-
-    /// Gives it all its retries and all its time again.
-    pub(super) fn renew(&mut self, pacing: &Pacing, timers: &mut Timers) {
-        (self.failures, self.spent) = (0, Duration::ZERO);
-        timers.cancel(&mut self.time_limit);
-        self.time_limit = timers.start(Owner::Queue(self.queue), pacing.limits.time);
-    }
-
-    /// Spends `pause` of its time. Returns whether a retry after that would start within the limit.
-    pub(super) fn spend(&mut self, pause: Duration, pacing: &Pacing, timers: &Timers) -> bool {
-        self.spent = self.spent.saturating_add(pause);
-        let limits = pacing.limits;
-        !limits.has_time_limit() || self.spent <= limits.time && !timers.has_fired(&self.time_limit)
-    }
-}
+use super::isolation::Isolation;
+use super::timers::{QueueId, Timer, Timers};
 
 pub(super) struct Queue<T> {
     pub(super) feed: Feed,
@@ -67,6 +20,13 @@ pub(super) struct Queue<T> {
     pub(super) waiting: VecDeque<Batch<T>>,
     /// How many batches it has, waiting or not.
     pub(super) batches: usize,
+    /// While the default rule has its items, or its requests have yet to grow back to whole batches.
+    pub(super) isolation: Option<Box<Isolation<T>>>,
+    /// Bounds what that rule holds.
+    byte_budget: usize,
+    /// Its attempts are numbered as they start.
+    pub(super) latest_attempt: u64,
+    pub(super) latest_success: u64,
     /// With no clock, the longest of these cannot be told, so all must fire.
     server_pauses: Vec<Timer>,
     /// Whether it is in the machine's list of queues to look at.
@@ -76,12 +36,16 @@ pub(super) struct Queue<T> {
 }
 
 impl<T> Queue<T> {
-    pub(super) fn new(id: QueueId, max_delay: Duration) -> Self {
+    pub(super) fn new(id: QueueId, max_delay: Duration, byte_budget: usize) -> Self {
         Self {
             feed: Feed::new(id, max_delay),
             marks: VecDeque::new(),
             waiting: VecDeque::new(),
             batches: 0,
+            isolation: None,
+            byte_budget,
+            latest_attempt: 0,
+            latest_success: 0,
             server_pauses: Vec::new(),
             is_listed_unseen: false,
             is_listed_ready: false,
@@ -125,7 +89,11 @@ impl<T> Queue<T> {
         limit: BatchLimit,
         timers: &Timers,
     ) -> Option<BatchLimit> {
-        (self.batches < lanes && !self.is_paused(timers)).then_some(limit)
+        let room = match &self.isolation {
+            Some(isolation) => isolation.room(limit).filter(|_| self.batches == 0),
+            None => (self.batches < lanes).then_some(limit),
+        };
+        room.filter(|_| !self.is_paused(timers))
     }
 
     /// Keeps a batch until its next attempt.
@@ -134,11 +102,39 @@ impl<T> Queue<T> {
         self.waiting.insert(older, batch);
     }
 
-    pub(super) fn has_attempt_due(&self, timers: &Timers) -> bool {
-        !self.is_paused(timers) && self.first_due(timers).is_some()
+    /// Passes a batch to the default rule.
+    pub(super) fn isolate(&mut self, mut batch: Batch<T>, timers: &mut Timers) {
+        let begin = || {
+            let backoff = mem::take(&mut batch.backoff);
+            Box::new(Isolation::new(
+                batch.queue,
+                self.byte_budget,
+                batch.failures,
+                backoff,
+            ))
+        };
+        let isolation = self.isolation.get_or_insert_with(begin);
+        timers.cancel(&mut batch.backoff);
+        isolation.admit(batch);
+        self.batches -= 1;
     }
 
-    pub(super) fn take_attempt_due(&mut self, timers: &Timers) -> Option<Batch<T>> {
+    /// One of its batches is gone.
+    pub(super) fn release(&mut self) {
+        self.batches -= 1;
+        self.isolation.take_if(|isolation| isolation.is_over());
+    }
+
+    pub(super) fn has_attempt_due(&self, timers: &Timers) -> bool {
+        !self.is_paused(timers) && self.first_due(timers).is_some() || self.has_trial_due(timers)
+    }
+
+    pub(super) fn has_trial_due(&self, timers: &Timers) -> bool {
+        !self.is_paused(timers)
+            && (self.isolation.as_ref()).is_some_and(|it| it.has_trial_due(timers))
+    }
+
+    pub(super) fn take_retry_due(&mut self, timers: &Timers) -> Option<Batch<T>> {
         let index = self.first_due(timers).filter(|_| !self.is_paused(timers))?;
         self.waiting.remove(index)
     }
@@ -150,6 +146,9 @@ impl<T> Queue<T> {
     pub(super) fn end_backoffs(&mut self, timers: &mut Timers) {
         for batch in &mut self.waiting {
             timers.cancel(&mut batch.backoff);
+        }
+        if let Some(isolation) = &mut self.isolation {
+            isolation.end_backoff(timers);
         }
     }
 }

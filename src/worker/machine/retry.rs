@@ -12,6 +12,8 @@ const LONGEST_SERVER_PAUSE: Duration = Duration::from_secs(60 * 60);
 pub(in crate::worker) struct RetryLimits {
     /// `u32::MAX` is no limit.
     pub(in crate::worker) retries: u32,
+    /// Whether a batch that has used those up goes to the default rule, instead of being given up.
+    pub(in crate::worker) isolates: bool,
     pub(in crate::worker) time: Duration,
     pub(in crate::worker) first_backoff: Duration,
     pub(in crate::worker) longest_backoff: Duration,
@@ -20,11 +22,6 @@ pub(in crate::worker) struct RetryLimits {
 impl RetryLimits {
     pub(in crate::worker) fn has_time_limit(&self) -> bool {
         self.time < FOR_EVER
-    }
-
-    /// Whether a batch whose attempts have failed `failures` times may have another.
-    pub(super) fn allow_retry_after(&self, failures: u32) -> bool {
-        failures <= self.retries
     }
 }
 
@@ -38,6 +35,7 @@ pub(in crate::worker) struct Advice {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::worker) enum Remedy {
     Retry,
+    Split,
     GiveUp,
 }
 

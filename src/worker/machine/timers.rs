@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::time::Duration;
 
-use super::batch::QueueId;
-
 /// A wait this long never ends. Much longer ones overflow a timer that adds to an `Instant`.
 pub(in crate::worker) const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 
 pub(in crate::worker) type TimerId = u64;
+
+/// Numbers a worker's queues. None is used twice.
+pub(in crate::worker) type QueueId = u64;
 
 /// Timers differ on zero and on very long times, so a driver is given neither.
 #[derive(Clone, Copy, Debug)]
