@@ -4,8 +4,8 @@
 //! again once its queue has gone.
 
 use core::ptr;
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU32};
 use std::boxed::Box;
 use std::sync::Mutex;
 use std::vec::Vec;
@@ -13,10 +13,13 @@ use std::vec::Vec;
 use super::counter::Counter;
 use super::shared::Shared;
 use crate::sync::Arc;
+use crate::sync::fork::Origin;
 
 struct Slot {
     /// Null, or the counter of a queue that a [`CloseOnFork`] keeps alive.
     counter: AtomicPtr<Counter>,
+    /// The process that put it there. Another library's fork handler may start a worker before ours runs.
+    process: AtomicU32,
     /// Null, or a slot that has been leaked.
     older: AtomicPtr<Slot>,
 }
@@ -36,7 +39,8 @@ impl<T> CloseOnFork<T> {
     pub(crate) fn new(queue: &Arc<Shared<T>>) -> Self {
         let vacant = VACANT.try_lock().ok().and_then(|mut vacant| vacant.pop());
         let slot = vacant.unwrap_or_else(add_slot);
-        // Release pairs with `close_all`, which then sees the counter made.
+        slot.process.store(Origin::here().id(), Relaxed);
+        // Release pairs with `close_all`, which then sees the counter made, and whose it is.
         // No model needs this Release: none forks.
         (slot.counter).store(ptr::from_ref(queue.counter()).cast_mut(), Release);
         Self {
@@ -59,6 +63,7 @@ impl<T> Drop for CloseOnFork<T> {
 fn add_slot() -> &'static Slot {
     let slot: &'static Slot = Box::leak(Box::new(Slot {
         counter: AtomicPtr::default(),
+        process: AtomicU32::new(0),
         older: AtomicPtr::default(),
     }));
     // Release pairs with `close_all`, which then sees the slot made.
@@ -74,7 +79,7 @@ fn add_slot() -> &'static Slot {
 ///
 /// # Safety
 ///
-/// The process has no other thread, as in a child's fork handler.
+/// It is called from a child's fork handler.
 #[cfg_attr(not(unix), allow(dead_code))]
 pub(super) unsafe fn close_all() {
     // Acquire pairs with `add_slot`.
@@ -85,10 +90,10 @@ pub(super) unsafe fn close_all() {
         // Acquire pairs with `CloseOnFork::new`.
         // No model needs this Acquire: none forks.
         let counter = slot.counter.load(Acquire);
-        // SAFETY: the slot is emptied before its queue can be freed, and no other thread is left to do
-        // either.
-        if let Some(counter) = unsafe { counter.as_ref() } {
-            counter.close(false);
+        if !counter.is_null() && slot.process.load(Relaxed) != Origin::here().id() {
+            // SAFETY: the slot is emptied before its queue can be freed. Only the parent's worker does that,
+            // whose threads are gone, and whose future whoever forks must leave alone.
+            unsafe { &*counter }.close(false);
         }
         next = slot.older.load(Relaxed);
     }

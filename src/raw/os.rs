@@ -21,7 +21,7 @@ pub(super) fn watch_forks() {
 
         extern "C" fn in_child() {
             after_fork_in_child();
-            // SAFETY: a forked child has only the thread that forked.
+            // SAFETY: this is the child's fork handler.
             unsafe { super::close_on_fork::close_all() };
         }
 

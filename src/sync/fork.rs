@@ -33,6 +33,10 @@ impl Origin {
         }
     }
 
+    pub(crate) fn id(self) -> u32 {
+        self.0
+    }
+
     /// Whether this process is a forked child of that one.
     #[inline]
     pub(crate) fn is_inherited(self) -> bool {

@@ -112,6 +112,8 @@ pub(super) async fn run<T, E>(
         });
         control.let_others_run().await;
     }
+    // A task's lanes cancel their exports first, so that no batch is missed or out of order.
+    control.let_others_run().await;
     callbacks.hand_over();
     if control.contain(|| drop(collectors)).is_none() {
         control.stop();

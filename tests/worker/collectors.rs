@@ -298,3 +298,18 @@ fn an_item_that_cannot_be_weighed_is_still_sent_and_the_pass_goes_on() {
         assert!(batches.iter().flatten().eq((0..100).chain(0..100)));
     });
 }
+
+#[test]
+fn a_cancelled_export_is_handed_over_before_what_a_collector_left() {
+    let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
+    let (builder, failures) = with_failures(yielding(builder.batch_size(1), Duration::MAX, 0..0));
+    let (worker, mut sim) = Sim::with(builder, ms(1), |_| Ok(()));
+    push(&producer, 1..=2);
+    drop(Task::waiting(worker.shutdown_async(pending())));
+    assert_eq!(sim.run(), [[1]]);
+    sim.stop(&worker);
+    assert_eq!(
+        so_far(&failures),
+        [1, 2].map(|item| (vec![item], Why::Stopped))
+    );
+}

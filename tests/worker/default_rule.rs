@@ -349,3 +349,15 @@ fn a_stated_limit_keeps_batches_whole_and_in_order() {
         assert_eq!(run.overtakers(), 0);
     }
 }
+
+#[test]
+fn a_shutdown_whose_caller_has_left_hurries_no_verdict() {
+    let mut run = Run::new(defaults(), 1, |batch, now| {
+        now > HOUR || !batch.contains(&3)
+    });
+    run.offer(10);
+    drop(Task::waiting(run.worker.shutdown_async(pending())));
+    run.sim.pass(HOUR + SECOND * 5);
+    run.assert_settled(|_| false);
+    assert!(run.requests_in(SECOND * 60..HOUR) < 1500);
+}

@@ -42,8 +42,8 @@ pub(in crate::worker) enum Duty<T> {
 pub(in crate::worker) enum Timekeeping {
     Threads {
         deadlines: Deadlines,
-        /// When the leader will wake by itself.
-        alarm: Option<Instant>,
+        /// Set while the leader sleeps: when it will wake by itself, if ever.
+        alarm: Option<Option<Instant>>,
     },
     Task {
         commands: Vec<TimerCommand>,
@@ -204,6 +204,9 @@ impl<T> State<T> {
         let leads = *self.leader.get_or_insert(lane) == lane;
         if leads {
             self.inbox.read(&mut self.signals, Some(waker.clone()));
+            if let Timekeeping::Threads { alarm, .. } = &mut self.time {
+                *alarm = None;
+            }
         }
         for queue in self.signals.drain(..) {
             self.machine.handle_signal(queue);
@@ -314,7 +317,7 @@ impl<T> State<T> {
             return None;
         };
         if Some(sleeper) == self.leader.map(Sleeper::Lane) {
-            *alarm = deadlines.earliest();
+            *alarm = Some(deadlines.earliest());
         } else if sleeper != Sleeper::Collectors {
             return None;
         }
@@ -373,7 +376,8 @@ impl<T> State<T> {
         match &mut self.time {
             Timekeeping::Threads { deadlines, alarm } => {
                 deadlines.apply(command);
-                (deadlines.earliest()).is_some_and(|due| alarm.is_none_or(|alarm| due < alarm))
+                let times = deadlines.earliest().zip(*alarm);
+                times.is_some_and(|(due, alarm)| alarm.is_none_or(|alarm| due < alarm))
             }
             Timekeeping::Task { commands, task } => {
                 commands.push(command);

@@ -59,7 +59,10 @@ impl<S: FnMut(Duration) -> F, F: Future> Alarms<S, F> {
                 let grid = HAS_CLOCK.then(|| Grid::starting(Instant::now(), period));
                 self.start(id, period, Some((period, grid.flatten())));
             }
-            TimerCommand::Cancel(id) => drop(self.running.remove(&id)),
+            TimerCommand::Cancel(id) => {
+                self.running.remove(&id);
+                self.woken.remove(&id);
+            }
         }
     }
 

@@ -97,9 +97,13 @@ impl Flushes {
         self.next - 1
     }
 
-    /// The flush goes on without its caller.
-    pub(super) fn leave(&mut self, call: CallId) {
-        self.callers.remove(&call);
+    /// A flush goes on without its caller. Returns whether this was the last to wait for a shutdown.
+    pub(super) fn leave(&mut self, call: CallId) -> bool {
+        let was_shutdown = self
+            .callers
+            .remove(&call)
+            .is_some_and(|caller| caller.is_shutdown);
+        was_shutdown && !self.callers.values().any(|caller| caller.is_shutdown)
     }
 
     pub(super) fn latest_awaited(&self) -> Option<CallId> {

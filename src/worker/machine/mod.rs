@@ -51,7 +51,7 @@ use self::queue::Queue;
 use self::retry::Pacing;
 pub(super) use self::retry::{Advice, Remedy, RetryLimits};
 pub(super) use self::timers::{FOR_EVER, QueueId, TimerCommand, TimerId};
-use self::timers::{Owner, Timers};
+use self::timers::{Owner, Timer, Timers};
 pub(super) use self::verdicts::{Failure, Ruling};
 use super::outcome::{WorkerError, WorkerReport};
 
@@ -116,6 +116,8 @@ pub(super) struct Machine<T> {
     flushes: Flushes,
     passes: Passes<T>,
     hand_over: HandOver<T>,
+    /// The `drop_timeout`, once the handle is gone.
+    grace: Timer,
     pacing: Pacing,
     timers: Timers,
     notices: VecDeque<Notice>,
@@ -140,6 +142,7 @@ impl<T> Machine<T> {
             flushes: Flushes::default(),
             passes: Passes::new(periods, &mut timers),
             hand_over: HandOver::default(),
+            grace: Timer::default(),
             pacing: Pacing::new(settings.retry, seed),
             timers,
             notices: VecDeque::new(),
@@ -173,9 +176,9 @@ impl<T> Machine<T> {
     pub(super) fn handle_orphaning(&mut self) -> bool {
         let worth_waiting = self.phase != Phase::Overdue && !self.is_stopped();
         if worth_waiting {
-            let grace = self.timers.start(Owner::Worker, self.settings.drop_timeout);
+            self.grace = self.timers.start(Owner::Worker, self.settings.drop_timeout);
             self.begin_shutdown(self.settings.drop_timeout);
-            if self.timers.has_fired(&grace) {
+            if self.timers.has_fired(&self.grace) {
                 self.handle_shutdown_timeout();
             }
         }
@@ -225,7 +228,9 @@ impl<T> Machine<T> {
 
     /// A caller waits no longer.
     pub(super) fn handle_leaving(&mut self, call: CallId) {
-        self.flushes.leave(call);
+        if self.flushes.leave(call) && self.timers.has_fired(&self.grace) {
+            self.pacing.shutdown_backoff = None;
+        }
     }
 
     pub(super) fn poll_answer(&mut self, call: CallId) -> Option<Answer> {
