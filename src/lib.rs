@@ -47,6 +47,8 @@ mod raw;
 mod sleep;
 mod sync;
 #[cfg(feature = "std")]
+mod wake;
+#[cfg(feature = "std")]
 mod worker;
 
 pub use error::{CapacityError, Refused, Rejected};

@@ -250,3 +250,20 @@ fn a_failed_allocation_is_an_error() {
         );
     }
 }
+
+#[test]
+fn the_memory_of_a_wait_list_follows_its_waiters() {
+    let queue = MpscQueue::new(1);
+    permitq::WorkQueue::try_push(&queue, 0).unwrap();
+    let producer = permitq::WorkQueue::producer(&queue);
+    let sleep = |item| {
+        let mut push = producer.push_async(item);
+        assert!(futures::FutureExt::now_or_never(&mut push).is_none());
+        push
+    };
+    let (_stays, usage) = measure(|| {
+        let mut crowd = Vec::from_iter((0..100_000).map(sleep));
+        crowd.swap_remove(50_000)
+    });
+    assert!(usage.net_bytes < 8192, "{usage:?}");
+}

@@ -72,8 +72,8 @@ fn take_timeout_sleeps<Q: Queue>() {
 
 fn take_async_sleeps<Q: Queue>() {
     with_a_stopped_store(|mut queue: Q, stopped, _| {
-        drop(Task::asleep(queue.take_async()));
-        let mut take = Task::asleep(queue.take_async());
+        drop(Task::asleep_after_yielding(queue.take_async()));
+        let mut take = Task::asleep_after_yielding(queue.take_async());
         take.sleeps_again();
         stopped.resume();
         assert_eq!(take.woken(), Some(0));
@@ -83,8 +83,8 @@ fn take_async_sleeps<Q: Queue>() {
 fn the_stream_sleeps<Q: Queue>() {
     with_a_stopped_store(|queue: Q, stopped, _| {
         let mut stream = queue.into_stream();
-        drop(Task::asleep(stream.next()));
-        let next = Task::asleep(stream.next());
+        drop(Task::asleep_after_yielding(stream.next()));
+        let next = Task::asleep_after_yielding(stream.next());
         stopped.resume();
         assert_eq!(next.woken(), Some(0));
     });
@@ -102,7 +102,8 @@ fn wait_sleeps<Q: Queue>() {
 
 fn wait_async_sleeps<Q: Queue>() {
     with_a_stopped_store(|queue: Q, stopped, count| {
-        let waits = [1, count].map(|at_least| Task::asleep(queue.wait_async(at_least)));
+        let waits =
+            [1, count].map(|at_least| Task::asleep_after_yielding(queue.wait_async(at_least)));
         stopped.resume();
         assert_eq!(waits.map(Task::woken), [Wake::Ready; 2]);
     });
@@ -174,7 +175,7 @@ fn a_worker_task_sleeps<Q: Queue>() {
             .batch_size(count)
             .build_async(|_| pending::<()>(), export)
             .unwrap();
-        let mut task = Task::asleep(Box::pin(task));
+        let mut task = Task::asleep_after_yielding(Box::pin(task));
         stopped.resume();
         assert_eq!(task.wake_ups(), 1);
         assert!(task.poll().is_pending());

@@ -3,6 +3,8 @@
 //! It guards no memory, so every access is `Relaxed`. A sleeper sees a change because a write to the
 //! permit counter always follows it.
 
+use core::ops::Deref;
+
 use crossbeam_utils::CachePadded;
 
 use crate::error::Refused;
@@ -11,51 +13,62 @@ use crate::sync::{Arc, AtomicUsize};
 
 pub(crate) type Weigh<T> = Arc<dyn Fn(&T) -> usize + Send + Sync>;
 
-/// The part that every item writes.
-struct Flow {
-    used: AtomicUsize,
-    /// The bytes that the last item to leave held. It only steers how many sleepers are woken.
-    last_released: core::sync::atomic::AtomicUsize,
+pub(crate) struct Budget<T> {
+    pub(crate) bytes: Bytes,
+    weigh: Weigh<T>,
 }
 
-pub(crate) struct Budget<T> {
-    flow: CachePadded<Flow>,
+/// A budget's account.
+pub(crate) struct Bytes {
+    used: CachePadded<AtomicUsize>,
     /// Free bytes that only the longest sleeper may have.
     set_aside: AtomicUsize,
     /// The size last refused, until bytes come back; otherwise zero. A size and not a flag, so that
     /// one noted just after they came back is seen to fit.
     refused: AtomicUsize,
     limit: usize,
-    weigh: Weigh<T>,
 }
 
 impl<T> Budget<T> {
+    #[inline]
     pub(crate) fn new(limit: usize, weigh: Weigh<T>) -> Self {
-        Self {
-            flow: CachePadded::new(Flow {
-                used: AtomicUsize::new(0),
-                last_released: 0.into(),
-            }),
+        let bytes = Bytes {
+            used: CachePadded::new(AtomicUsize::new(0)),
             set_aside: AtomicUsize::new(0),
             refused: AtomicUsize::new(0),
             limit,
-            weigh,
-        }
+        };
+        Self { bytes, weigh }
     }
 
+    #[inline]
+    pub(crate) fn weigh(&self, item: &T) -> usize {
+        (self.weigh)(item)
+    }
+}
+
+impl<T> Deref for Budget<T> {
+    type Target = Bytes;
+
+    #[inline]
+    fn deref(&self) -> &Bytes {
+        &self.bytes
+    }
+}
+
+impl Bytes {
+    #[inline]
     pub(crate) fn limit(&self) -> usize {
         self.limit
     }
 
+    #[inline]
     pub(crate) fn used(&self) -> usize {
-        self.flow.used.load(Relaxed)
-    }
-
-    pub(crate) fn weigh(&self, item: &T) -> usize {
-        (self.weigh)(item)
+        self.used.load(Relaxed)
     }
 
     /// Whether `bytes` would fit now. Only reads.
+    #[inline]
     pub(crate) fn check(&self, bytes: usize) -> Result<(), Refused> {
         if bytes > self.limit {
             return Err(Refused::TooLarge);
@@ -66,12 +79,14 @@ impl<T> Budget<T> {
     }
 
     /// Whether a call has been refused for want of bytes, and still would be.
+    #[inline]
     pub(crate) fn is_short(&self) -> bool {
         let refused = self.refused.load(Relaxed);
         refused > 0 && self.check(refused).is_err()
     }
 
     /// Notes a refusal of `bytes`. Returns whether it is news: otherwise, this only reads.
+    #[inline]
     pub(crate) fn run_short(&self, bytes: usize) -> bool {
         let news = !self.is_short();
         if news {
@@ -81,15 +96,16 @@ impl<T> Budget<T> {
     }
 
     /// Takes `bytes`, if they fit.
+    #[inline]
     pub(crate) fn charge(&self, bytes: usize) -> Result<(), Refused> {
         let charged = self
-            .flow
             .used
             .fetch_update(Relaxed, Relaxed, |used| self.plus_on_offer(used, bytes));
         charged.map(drop).map_err(|_| Refused::Full)
     }
 
     /// If `bytes` would fit in place of `charged`, raises that charge to cover them and returns it.
+    #[inline]
     pub(crate) fn exchange(&self, charged: usize, bytes: usize) -> Option<usize> {
         // Only growth has to leave alone what is set aside.
         let plus = if bytes > charged {
@@ -98,14 +114,16 @@ impl<T> Budget<T> {
             Self::plus
         };
         let raise = |used: usize| Some(plus(self, used - charged, bytes)?.max(used));
-        self.flow.used.fetch_update(Relaxed, Relaxed, raise).ok()?;
+        self.used.fetch_update(Relaxed, Relaxed, raise).ok()?;
         Some(charged.max(bytes))
     }
 
+    #[inline]
     fn plus(&self, used: usize, bytes: usize) -> Option<usize> {
         used.checked_add(bytes).filter(|&total| total <= self.limit)
     }
 
+    #[inline]
     fn plus_on_offer(&self, used: usize, bytes: usize) -> Option<usize> {
         let total = self.plus(used, bytes)?;
         self.plus(total, self.set_aside.load(Relaxed))
@@ -114,6 +132,7 @@ impl<T> Budget<T> {
 
     /// Replaces a charge of `charged` with one of `size`, overdrawing if it must. Returns the new
     /// charge, which is less than `size` only if the total would not fit a `usize`.
+    #[inline]
     pub(crate) fn settle(&self, charged: usize, size: usize) -> usize {
         if size <= charged {
             self.release(charged - size);
@@ -121,16 +140,15 @@ impl<T> Budget<T> {
         }
         let extra = size - charged;
         let (Ok(before) | Err(before)) = self
-            .flow
             .used
             .fetch_update(Relaxed, Relaxed, |used| Some(used.saturating_add(extra)));
         charged + extra.min(usize::MAX - before)
     }
 
+    #[inline]
     pub(crate) fn release(&self, bytes: usize) {
         if bytes > 0 {
-            self.flow.used.fetch_sub(bytes, Relaxed);
-            self.flow.last_released.store(bytes, Relaxed);
+            self.used.fetch_sub(bytes, Relaxed);
             if self.refused.load(Relaxed) > 0 {
                 self.refused.store(0, Relaxed);
             }
@@ -139,24 +157,18 @@ impl<T> Budget<T> {
 }
 
 #[cfg(feature = "std")]
-impl<T> Budget<T> {
-    /// A guess at the size of an item that is not yet built.
-    pub(crate) fn typical_size(&self) -> usize {
-        self.flow.last_released.load(Relaxed).max(1)
-    }
-
+impl Bytes {
     /// Keeps `bytes` from everyone but [`charge_set_aside`](Self::charge_set_aside), until this is called
     /// with zero.
+    #[inline]
     pub(crate) fn set_aside(&self, bytes: usize) {
         self.set_aside.store(bytes, Relaxed);
     }
 
     /// Takes `bytes` if `needed` are free, set aside or not. Returns whether it did.
+    #[inline]
     pub(crate) fn charge_set_aside(&self, needed: usize, bytes: usize) -> bool {
         let charge = |used| self.plus(used, needed).map(|_| used + bytes);
-        self.flow
-            .used
-            .fetch_update(Relaxed, Relaxed, charge)
-            .is_ok()
+        self.used.fetch_update(Relaxed, Relaxed, charge).is_ok()
     }
 }

@@ -89,7 +89,11 @@ impl<T> Meter<T> for Metered<T> {
     fn admitted(&self, opened: Tag, pending: impl FnOnce() -> usize) {
         self.count(Event::Admitted);
         if let Some((granted, recorder)) = self.sampled(opened) {
-            recorder.enqueued(granted, pending(), self.budget().map(Budget::used));
+            recorder.enqueued(
+                granted,
+                pending(),
+                self.budget().map(|budget| budget.used()),
+            );
         }
     }
 

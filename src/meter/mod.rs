@@ -10,6 +10,8 @@ mod metered;
 #[cfg(feature = "stats")]
 pub(crate) mod stats;
 
+#[cfg(feature = "std")]
+pub(crate) use budget::Bytes;
 pub(crate) use budget::{Budget, Weigh};
 pub(crate) use either::{Either, dispatch, either, map_either, out_of_line};
 pub(crate) use event::Event;

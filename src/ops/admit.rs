@@ -16,12 +16,12 @@ pub enum Admission {
 }
 
 /// One held place, and the bytes charged with it. Dropping it gives both back.
-pub(crate) struct Grant<'a, T, M: Meter<T>> {
+pub(crate) struct HeldPlace<'a, T, M: Meter<T>> {
     place: Places<'a, T, M>,
     tag: M::Tag,
 }
 
-impl<'a, T, M: Meter<T>> Grant<'a, T, M> {
+impl<'a, T, M: Meter<T>> HeldPlace<'a, T, M> {
     /// A place newly granted, with `charged` bytes.
     #[inline(always)]
     pub(crate) fn open(place: Places<'a, T, M>, charged: usize) -> Self {
@@ -98,7 +98,7 @@ impl<'a, T, M: Meter<T>> Grant<'a, T, M> {
     }
 }
 
-impl<T, M: Meter<T>> Drop for Grant<'_, T, M> {
+impl<T, M: Meter<T>> Drop for HeldPlace<'_, T, M> {
     #[inline(always)]
     fn drop(&mut self) {
         self.engine().meter.release(self.tag);
@@ -163,12 +163,12 @@ pub(crate) fn claim<T, M: Meter<T>>(
 
 /// [`claim`] for one place, which then holds its bytes.
 #[inline(always)]
-pub(crate) fn grant<T, M: Meter<T>>(
+pub(crate) fn hold<T, M: Meter<T>>(
     engine: &Engine<T, M>,
     estimate: Option<usize>,
-) -> Result<Grant<'_, T, M>, Refused> {
+) -> Result<HeldPlace<'_, T, M>, Refused> {
     let estimate = estimate.filter(|_| engine.meter.budget().is_some());
-    Ok(Grant::open(
+    Ok(HeldPlace::open(
         claim(engine, 1, estimate)?,
         estimate.unwrap_or(0),
     ))
@@ -185,8 +185,8 @@ pub(crate) fn refuse<T, M: Meter<T>>(engine: &Engine<T, M>, reason: Refused) -> 
 pub(crate) fn try_reserve<T, M: Meter<T>>(
     engine: &Engine<T, M>,
     estimate: Option<usize>,
-) -> Result<Grant<'_, T, M>, Refused> {
-    grant(engine, estimate).map_err(|reason| refuse(engine, reason))
+) -> Result<HeldPlace<'_, T, M>, Refused> {
+    hold(engine, estimate).map_err(|reason| refuse(engine, reason))
 }
 
 pub(crate) fn try_reserve_many<T, M: Meter<T>>(

@@ -1,6 +1,6 @@
 //! Drop-oldest admission.
 
-use super::admit::{self, Grant};
+use super::admit::{self, HeldPlace};
 use crate::error::{Refused, Rejected};
 use crate::meter::{Event, Meter};
 use crate::raw::{Engine, Taker};
@@ -11,7 +11,7 @@ pub(crate) fn try_put_evicting<T, M: Meter<T>>(
     build: impl FnOnce() -> T,
     evicted: impl FnMut(T),
 ) -> Result<(), Refused> {
-    grant_evicting(engine, None, evicted).map(|mut place| place.fill(build()))
+    hold_evicting(engine, None, evicted).map(|mut place| place.fill(build()))
 }
 
 pub(crate) fn try_push_evicting<T, M: Meter<T>>(
@@ -20,7 +20,7 @@ pub(crate) fn try_push_evicting<T, M: Meter<T>>(
     evicted: impl FnMut(T),
 ) -> Result<(), Rejected<T>> {
     let size = engine.meter.weigh(&item);
-    match grant_evicting(engine, Some(size), evicted) {
+    match hold_evicting(engine, Some(size), evicted) {
         Ok(mut place) => {
             place.fill_weighed(item, size);
             Ok(())
@@ -30,22 +30,22 @@ pub(crate) fn try_push_evicting<T, M: Meter<T>>(
 }
 
 /// Takes a free place, or else evicts until an item's place and bytes are enough.
-fn grant_evicting<T, M: Meter<T>>(
+fn hold_evicting<T, M: Meter<T>>(
     engine: &Engine<T, M>,
     estimate: Option<usize>,
     mut evicted: impl FnMut(T),
-) -> Result<Grant<'_, T, M>, Refused> {
+) -> Result<HeldPlace<'_, T, M>, Refused> {
     let backoff = Backoff::new();
     // One evicted place, and every evicted byte. A rival that took them would undo the evictions.
-    let mut held: Option<Grant<'_, T, M>> = None;
-    let is_enough = |held: &mut Grant<'_, T, M>| held.cover(estimate.unwrap_or(1));
+    let mut held: Option<HeldPlace<'_, T, M>> = None;
+    let is_enough = |held: &mut HeldPlace<'_, T, M>| held.cover(estimate.unwrap_or(1));
     loop {
         let word = engine.counter().load();
         if let Some(place) = held.take_if(is_enough) {
             return Ok(place);
         }
         if held.is_none() {
-            match admit::grant(engine, estimate) {
+            match admit::hold(engine, estimate) {
                 Err(Refused::Full) => {}
                 granted => return granted.map_err(|reason| admit::refuse(engine, reason)),
             }
@@ -61,7 +61,7 @@ fn grant_evicting<T, M: Meter<T>>(
             continue;
         };
         engine.meter.count(Event::Evicted);
-        held.get_or_insert_with(|| Grant::open(place, 0))
+        held.get_or_insert_with(|| HeldPlace::open(place, 0))
             .absorb(M::charged(tag));
         let granted = held.take_if(is_enough);
         evicted(oldest);

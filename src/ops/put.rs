@@ -64,7 +64,7 @@ fn reserve<'a, T>(
     into: &mut Option<Reservation<'a, T>>,
     seen: Word,
 ) -> Result<(), Refused> {
-    shared.counter().stand_back_if_beaten(seen);
+    shared.counter().back_off_if_beaten(seen);
     *into = Some(Reservation::try_new(shared, None)?);
     Ok(())
 }
@@ -101,6 +101,6 @@ pub(crate) fn try_push<T>(shared: &Shared<T>, item: T) -> Result<(), Rejected<T>
 #[cold]
 #[inline(never)]
 fn push<T>(shared: &Shared<T>, seen: Word, item: T) -> Result<(), Rejected<T>> {
-    shared.counter().stand_back_if_beaten(seen);
+    shared.counter().back_off_if_beaten(seen);
     either!(shared.engine(), engine => admit::try_push(engine, item))
 }

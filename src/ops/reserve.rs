@@ -3,7 +3,7 @@
 use core::fmt;
 use core::iter::FusedIterator;
 
-use super::admit::{self, Grant};
+use super::admit::{self, HeldPlace};
 use crate::error::Refused;
 use crate::meter::{Either, Meter, Metered, Tag, Unmetered, dispatch, either, map_either};
 use crate::raw::{AnyPlaces, OwnedPlaces, Shared};
@@ -14,7 +14,7 @@ use crate::sync::Arc;
 /// It holds a place but no position, so it delays nobody else's items. Leaking it with
 /// `mem::forget` is safe, but the place never returns and the queue never finishes.
 #[must_use = "dropping a reservation gives its place back"]
-pub struct Reservation<'a, T>(Either<Grant<'a, T, Unmetered>, Grant<'a, T, Metered<T>>>);
+pub struct Reservation<'a, T>(Either<HeldPlace<'a, T, Unmetered>, HeldPlace<'a, T, Metered<T>>>);
 
 impl<'a, T> Reservation<'a, T> {
     #[inline(always)]
@@ -28,7 +28,7 @@ impl<'a, T> Reservation<'a, T> {
     #[cfg(feature = "std")]
     #[inline]
     pub(super) fn open(place: AnyPlaces<'a, T>, charged: usize) -> Self {
-        Self(map_either!(place, place => Grant::open(place, charged)))
+        Self(map_either!(place, place => HeldPlace::open(place, charged)))
     }
 
     /// Like [`fill`](Self::fill), without the move. Call it once.
@@ -84,7 +84,7 @@ impl<'a, T> Iterator for Reservations<'a, T> {
 
     fn next(&mut self) -> Option<Self::Item> {
         Some(Reservation(
-            map_either!(&mut self.0, places => Grant::open(places.split_off(1)?, 0)),
+            map_either!(&mut self.0, places => HeldPlace::open(places.split_off(1)?, 0)),
         ))
     }
 
@@ -131,8 +131,8 @@ impl<T> OwnedReservation<T> {
     /// ```
     pub fn fill(mut self, item: T) {
         match self.place.take() {
-            Either::Plain(place) => Grant::inherit(place, ()).fill(item),
-            Either::Metered(place) => Grant::inherit(place, self.opened).fill(item),
+            Either::Plain(place) => HeldPlace::inherit(place, ()).fill(item),
+            Either::Metered(place) => HeldPlace::inherit(place, self.opened).fill(item),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::admit::{self, Grant};
+use super::admit::{self, HeldPlace};
 use crate::error::{Refused, Rejected};
 use crate::meter::{Either, Event, Meter, Metered, Unmetered, either, map_either};
 use crate::raw::{Consumer, Engine, Taker};
@@ -166,7 +166,7 @@ impl<T> fmt::Debug for RetryQueue<'_, T> {
 
 /// The place of an item that is being processed, held until the verdict.
 struct Trial<'a, T, M: Meter<T>> {
-    held: Grant<'a, T, M>,
+    held: HeldPlace<'a, T, M>,
     tag: M::Tag,
     attempt: u32,
     requeued: usize,
@@ -180,7 +180,7 @@ impl<'a, T, M: Meter<T>> Trial<'a, T, M> {
         let (((item, tag), failures), place) = taker.take()?;
         taker.engine().meter.dequeued(tag);
         let trial = Self {
-            held: Grant::inherit(place, tag),
+            held: HeldPlace::inherit(place, tag),
             tag,
             attempt: failures.saturating_add(1),
             requeued: 0,

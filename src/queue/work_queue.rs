@@ -15,7 +15,7 @@ use crate::ops::retry::{Outcome, RetryStrategy};
 #[cfg(feature = "std")]
 use crate::ops::wait::{Iter, TakeFuture, WaitFuture, Wake};
 #[cfg(feature = "std")]
-use crate::raw::Want;
+use crate::wake::Want;
 
 /// A bounded hand-off that takes a place before it builds the item.
 ///

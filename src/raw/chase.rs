@@ -3,6 +3,8 @@
 //! Such a consumer reads each slot just as it is being written, so the slot's cache line crosses between
 //! the cores for every item. It shows as one short dry spell after another: the consumer finds nothing a
 //! few times, takes an item, and finds nothing again. One that waits for rare items has long spells.
+//!
+//! Pausing such a consumer about doubles a stream of 256-byte items, and adds half to one of `try_put`.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU32};

@@ -5,11 +5,12 @@ use super::engine::Engine;
 use super::places::Places;
 use crate::error::Refused;
 use crate::meter::Meter;
-use crate::sync::{StandBack, pause};
+use crate::sync::{CasBackoff, pause};
 
-/// A credit of fewer places than this shows a producer hard on a consumer's heels.
+/// A credit of fewer places than this shows a producer hard on a consumer's heels. Without the pause that
+/// follows, 4 producers and 4 consumers move under half as many items.
 const MEAGRE_CREDIT: usize = 128;
-/// How long that producer then stands back, in pause instructions.
+/// How long that producer then backs off, in pause instructions.
 const LET_PLACES_GATHER: u32 = 96;
 
 impl<T, M: Meter<T>> Engine<T, M> {
@@ -34,6 +35,14 @@ impl<T, M: Meter<T>> Engine<T, M> {
         // Taking the last place makes the queue full, which a watcher is waiting to hear.
         self.notify_spent(word);
         Ok(count)
+    }
+
+    /// The places that were granted to a sleeper. Panics if there are not that many.
+    #[cfg(feature = "std")]
+    pub(crate) fn redeem(&self, count: usize) -> Places<'_, T, M> {
+        assert!(self.counter.redeem(count), "only a grant can be redeemed");
+        // SAFETY: the counter had taken them for a grant, and has just handed them over.
+        unsafe { Places::new(self, count) }
     }
 
     /// Takes one place and begins its store, both at once. Returns the new word.
@@ -73,13 +82,13 @@ impl<T, M: Meter<T>> Engine<T, M> {
         most: usize,
         step: Step,
     ) -> Result<(usize, Word), Refused> {
-        let mut stand_back = StandBack::new();
+        let mut backoff = CasBackoff::new();
         loop {
             let mut word = self.counter.load();
             if word.shows_rival_since(seen) {
-                // Another producer won the swap. Let it keep the cache line for a run of items. There
+                // Another producer won the CAS. Let it keep the cache line for a run of items. There
                 // is no such pause for a returning place, since it would only starve the consumer.
-                stand_back.pause();
+                backoff.pause();
                 word = self.counter.load();
             }
             if word.is_deferring() && self.counter.on_offer(word) <= most {

@@ -8,8 +8,8 @@
 //! linked  | pushing | closed |       free places        |  flags  |
 //! ```
 //!
-//! A producer takes places by a compare-and-swap that lowers the count, and they come back by an
-//! addition. `closed` is the count's sign bit: closing biases the count below zero, once, so no swap
+//! A producer takes places by a compare-and-swap (CAS) that lowers the count, and they come back by an
+//! addition. `closed` is the count's sign bit: closing biases the count below zero, once, so no CAS
 //! can take a place afterwards, while places still come back.
 //!
 //! The tail is a ring's next position; at the top, it wraps without touching the count. The linked
@@ -23,7 +23,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::error::Refused;
 use crate::sync::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
-use crate::sync::{AtomicU64, AtomicUsize, StandBack};
+use crate::sync::{AtomicU64, AtomicUsize, CasBackoff};
 
 /// `close_and_clear` has run: nothing more may be stored.
 const CLEARED: u64 = 1;
@@ -32,7 +32,7 @@ const CLEARED: u64 = 1;
 const DEFERRING: u64 = 1 << 4;
 /// The low half of the word cannot decide a claim alone: the count is wide, the queue is metered, or
 /// places are set aside. It is the highest flag, which [`Word::is_plainly_full`] relies on.
-const DETOUR: u64 = 1 << 5;
+const SLOW_PATH: u64 = 1 << 5;
 const FLAG_BITS: u32 = 6;
 const PLACE: u64 = 1 << FLAG_BITS;
 const TAIL_SHIFT: u32 = 32;
@@ -102,10 +102,16 @@ impl Word {
         self.0 & sleeping as u64 != 0
     }
 
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub(super) fn has_consumers_asleep(self) -> bool {
+        self.has(Sleeping::Takers) | self.has(Sleeping::Watchers)
+    }
+
     /// The common refusal, in one comparison. `false` decides nothing.
     #[inline(always)]
     pub(crate) fn is_plainly_full(self) -> bool {
-        (self.0 as u32) < DETOUR as u32
+        (self.0 as u32) < SLOW_PATH as u32
     }
 
     /// Whether `count` places can be taken with no further thought. `false` decides nothing.
@@ -114,7 +120,8 @@ impl Word {
         // Before the last place goes, the tally must be credited. After it, watchers must be told.
         let last_is_plain = || self.0 & (DEFERRING | Sleeping::Watchers as u64) == 0;
         let free = (self.0 as u32 >> FLAG_BITS) as usize;
-        self.0 & (NARROW_CLOSED | DETOUR) == 0 && (free > count || free == count && last_is_plain())
+        self.0 & (NARROW_CLOSED | SLOW_PATH) == 0
+            && (free > count || free == count && last_is_plain())
     }
 
     /// Whether a producer has taken a place or a position since `earlier`.
@@ -129,25 +136,30 @@ pub(crate) struct Counter {
     capacity: usize,
     /// The count's sign bit.
     closed: u64,
-    /// [`DETOUR`] if that flag never comes down, and otherwise zero.
+    /// [`SLOW_PATH`] if that flag never comes down, and otherwise zero.
     #[cfg(feature = "std")]
-    lasting_detour: u64,
+    lasting_slow_path: u64,
     /// Free places that only the longest sleeper may have, while the producers' flag is up.
     set_aside: AtomicUsize,
+    /// Places that have been taken for a sleeper, who has yet to come for them.
+    #[cfg(feature = "std")]
+    granted: AtomicUsize,
 }
 
 impl Counter {
     pub(super) fn new(capacity: usize, tail: u32, metered: bool) -> Self {
         let narrow = capacity <= NARROW_MAX;
-        let lasting_detour = if narrow && !metered { 0 } else { DETOUR };
-        let word = u64::from(tail) << TAIL_SHIFT | places(capacity) | lasting_detour;
+        let lasting_slow_path = if narrow && !metered { 0 } else { SLOW_PATH };
+        let word = u64::from(tail) << TAIL_SHIFT | places(capacity) | lasting_slow_path;
         Self {
             word: CachePadded::new(AtomicU64::new(word)),
             capacity,
             closed: if narrow { NARROW_CLOSED } else { WIDE_CLOSED },
             #[cfg(feature = "std")]
-            lasting_detour,
+            lasting_slow_path,
             set_aside: AtomicUsize::new(0),
+            #[cfg(feature = "std")]
+            granted: AtomicUsize::new(0),
         }
     }
 
@@ -172,9 +184,9 @@ impl Counter {
     /// If another producer has moved the counter on from `seen`, lets it keep the cache line for a run
     /// of items.
     #[inline(always)]
-    pub(crate) fn stand_back_if_beaten(&self, seen: Word) {
-        if seen.0 & DETOUR == 0 && self.peek().shows_rival_since(seen) {
-            StandBack::new().pause();
+    pub(crate) fn back_off_if_beaten(&self, seen: Word) {
+        if seen.0 & SLOW_PATH == 0 && self.peek().shows_rival_since(seen) {
+            CasBackoff::new().pause();
         }
     }
 
@@ -183,10 +195,10 @@ impl Counter {
         ((word.0 & (self.closed - 1)) >> FLAG_BITS) as usize
     }
 
-    /// The free places that anyone may take.
+    /// The free places that are not set aside. In a closed queue, none are.
     #[inline]
     pub(super) fn on_offer(&self, word: Word) -> usize {
-        if word.0 & DETOUR == 0 || !word.has(Sleeping::Producers) {
+        if word.0 & SLOW_PATH == 0 || !word.has(Sleeping::Producers) || self.is_closed(word) {
             return self.free(word);
         }
         self.free(word).saturating_sub(self.set_aside.load(Relaxed))
@@ -218,7 +230,7 @@ impl Counter {
         }
     }
 
-    /// Like [`Word::plainly_offers`], for a metered queue, where [`DETOUR`] is always up.
+    /// Like [`Word::plainly_offers`], for a metered queue, where [`SLOW_PATH`] is always up.
     #[inline(always)]
     pub(super) fn amply_offers(&self, word: Word, count: usize) -> bool {
         word.0 & (self.closed | Sleeping::Producers as u64) == 0 && self.free(word) > count
@@ -233,7 +245,7 @@ impl Counter {
     /// Takes `count` of the places free in `seen` and adds `step`, if the counter still reads `seen`.
     /// Returns the new word.
     ///
-    /// It is a swap, not a subtraction that backs out: an overdraft would refuse others falsely.
+    /// It is a CAS, not a subtraction that backs out: an overdraft would refuse others falsely.
     #[inline(always)]
     pub(super) fn spend(&self, seen: Word, count: usize, step: Step) -> Option<Word> {
         let new = (seen.0 - places(count)).wrapping_add(step.0);
@@ -265,8 +277,8 @@ impl Counter {
     #[inline]
     pub(super) fn give_back(&self, count: usize) -> Word {
         // Release pairs with `spend` and `advance`, which reuse the slot, and with `load` and `raise`.
-        // Acquire pairs with `raise`: who sees the flag finds the sleeper in its line.
-        // No model needs this Acquire: the line's lock gives the same order.
+        // Acquire pairs with `raise`: who sees the flag finds the sleeper in its wait list.
+        // No model needs this Acquire: that list's lock gives the same order.
         self.add(places(count), AcqRel)
     }
 
@@ -315,37 +327,36 @@ impl Counter {
     /// word, and every change after it sees the flag.
     pub(super) fn raise(&self, sleeping: Sleeping) -> Word {
         let flag = sleeping as u64;
-        // Release pairs with `spend`, `advance`, `retreat`, `give_back`, `lower` and `load`: who sees
+        // Release pairs with `spend`, `advance`, `retreat`, `give_back` and `load`: who sees
         // the flag sees the sleeper and its threshold. Acquire pairs with `retreat`, for linked
         // pushes, and with `advance` and `give_back`, for the budget.
         Word(self.word.fetch_or(flag, AcqRel) | flag)
     }
 
-    /// Returns whether the flag was up.
-    pub(super) fn lower(&self, sleeping: Sleeping) -> bool {
-        let flag = sleeping as u64;
-        // Acquire pairs with `raise`: who lowers the single consumer's flag reads its waker.
-        self.word.fetch_and(!flag, Acquire) & flag != 0
+    pub(super) fn lower(&self, sleeping: Sleeping) {
+        self.word.fetch_and(!(sleeping as u64), Relaxed);
     }
 
-    /// Keeps `count` free places from everyone but [`spend_set_aside`](Self::spend_set_aside), until
+    /// Keeps `count` free places from everyone but [`grant`](Self::grant), until
     /// this is called with zero. One thread at a time may call these two.
     pub(super) fn set_aside(&self, count: usize) {
         self.set_aside.store(count, Relaxed);
         if count > 0 {
             // Release pairs with `load`: who sees this write sees the count.
-            self.word.fetch_or(DETOUR, Release);
+            self.word.fetch_or(SLOW_PATH, Release);
         } else {
-            self.word.fetch_and(!DETOUR | self.lasting_detour, Relaxed);
+            self.word
+                .fetch_and(!SLOW_PATH | self.lasting_slow_path, Relaxed);
         }
     }
 
-    /// Takes `count` places, set aside or not. Returns whether it did.
+    /// Takes `count` places, set aside or not, and keeps them for [`redeem`](Self::redeem).
+    /// Returns whether it did.
     ///
     /// Nobody may be refused for the same places twice over, as spent and as set aside. So if any are set
-    /// aside, the same swap lowers the producers' flag, which suspends that. The caller must then stop
+    /// aside, the same CAS lowers the producers' flag, which suspends that. The caller must then stop
     /// setting them aside, and raise the flag again if it is needed.
-    pub(super) fn spend_set_aside(&self, count: usize) -> bool {
+    pub(super) fn grant(&self, count: usize) -> bool {
         let suspend = if self.set_aside.load(Relaxed) > 0 {
             Sleeping::Producers as u64
         } else {
@@ -356,7 +367,19 @@ impl Counter {
             fits.then(|| (word - places(count)) & !suspend)
         };
         // The store that fills these places acquires for itself, in `advance`.
-        self.word.fetch_update(Relaxed, Relaxed, spend).is_ok()
+        let is_spent = self.word.fetch_update(Relaxed, Relaxed, spend).is_ok();
+        if is_spent {
+            self.granted.fetch_add(count, Relaxed);
+        }
+        is_spent
+    }
+
+    /// Hands over `count` of the places that have been granted, if there are that many.
+    pub(super) fn redeem(&self, count: usize) -> bool {
+        (self
+            .granted
+            .fetch_update(Relaxed, Relaxed, |granted| granted.checked_sub(count)))
+        .is_ok()
     }
 }
 

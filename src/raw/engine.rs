@@ -1,22 +1,20 @@
 //! One queue: a counter, the storage that it bounds, and whoever sleeps on it.
 //!
-//! This file stores items and closes. The engine's other methods are beside it: `claim` takes places,
-//! `returns` gives them back, and `wake` tells the sleepers.
+//! This file pushes, closes and tells the sleepers. The engine's other methods are above it: `returns` gives
+//! places back, and `claim` takes them.
 
-use core::mem;
 use core::panic::{RefUnwindSafe, UnwindSafe};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::counter::{Counter, Step, Word};
-use super::places::Places;
 use super::storage::{Kind, Storage};
-#[cfg(feature = "std")]
-use super::wake::Sleepers;
 use crate::error::{CapacityError, Rejected};
 use crate::meter::{Event, Meter};
 #[cfg(feature = "std")]
 use crate::sync::fork::Origin;
+#[cfg(feature = "std")]
+use crate::wake::{self, Sleepers};
 
 /// `repr(C)` keeps the counter at one offset for every `M`, so it is read before any dispatch.
 #[repr(C)]
@@ -29,7 +27,7 @@ pub(crate) struct Engine<T, M: Meter<T>> {
     pub(crate) meter: M,
     /// Items dropped by a sweep, or because they were stored after one.
     discarded: AtomicU64,
-    /// The lines that waiting calls sleep in.
+    /// The wait lists that waiting calls sleep in.
     #[cfg(feature = "std")]
     pub(super) sleepers: Sleepers,
     /// The process that made the queue.
@@ -84,63 +82,9 @@ impl<T, M: Meter<T>> Engine<T, M> {
             Ok(word) => word,
             Err(reason) => return Err(Rejected::new(item, reason)),
         };
-        // SAFETY: that swap took one place and began a store of one item.
+        // SAFETY: that CAS took one place and began a store of one item.
         self.notify_stored(unsafe { self.storage.write(&self.counter, word, item, tag, 0) });
         Ok(())
-    }
-
-    /// Stores `item` in one of `places`. It comes back if the queue has been cleared.
-    #[inline(always)]
-    pub(super) fn store(
-        places: &mut Places<'_, T, M>,
-        item: T,
-        tag: M::Tag,
-        failures: u32,
-    ) -> Result<(), T> {
-        let this = places.engine();
-        let Some(word) = Self::begin_store(places, 1) else {
-            return Err(item);
-        };
-        // SAFETY: `begin_store` began a store of one item.
-        this.notify_stored(unsafe { this.storage.write(&this.counter, word, item, tag, failures) });
-        Ok(())
-    }
-
-    /// Stores every one of `values` in `places`, or none if the queue has been cleared.
-    ///
-    /// # Safety
-    ///
-    /// `values` yields exactly its length, and neither panics nor runs a caller's code.
-    #[inline]
-    pub(super) unsafe fn store_all<I>(places: &mut Places<'_, T, M>, values: I) -> Result<(), I>
-    where
-        I: ExactSizeIterator<Item = (T, M::Tag)>,
-    {
-        let this = places.engine();
-        let Some(word) = Self::begin_store(places, values.len()) else {
-            return Err(values);
-        };
-        // SAFETY: `begin_store` began a store of that many items, and the caller promises them.
-        this.notify_stored(unsafe { this.storage.write_all(&this.counter, word, values, 0) });
-        Ok(())
-    }
-
-    /// Uses up `count` of `places` to begin a store, which the caller must complete. Returns the new
-    /// word, or `None` if the queue has been cleared.
-    #[inline(always)]
-    fn begin_store(places: &mut Places<'_, T, M>, count: usize) -> Option<Word> {
-        let this = places.engine();
-        let used = places.split_off(count).expect("an item needs a place");
-        let step = this.storage.step(count);
-        let word = this.counter.advance(step);
-        if word.is_cleared() {
-            this.counter.retreat(step);
-            places.merge(used);
-            return None;
-        }
-        // The items hold these places from here on.
-        mem::forget(used);
-        Some(word)
     }
 
     /// Wakes watchers after the queue ran short of room with no item stored.
@@ -168,6 +112,35 @@ impl<T, M: Meter<T>> Engine<T, M> {
     #[cfg(feature = "std")]
     pub(crate) fn discarded(&self) -> u64 {
         self.discarded.load(Relaxed)
+    }
+}
+
+#[cfg(feature = "std")]
+impl<T, M: Meter<T>> Engine<T, M> {
+    /// Follows a store that has landed, and that left the counter at `word`.
+    #[inline(always)]
+    pub(super) fn notify_stored(&self, word: Word) {
+        if self.sleepers.is_stalled() | word.has_consumers_asleep() {
+            wake::after_store(self, word);
+        }
+    }
+
+    /// Follows a change to `word` that left less room.
+    #[inline]
+    pub(super) fn notify_spent(&self, word: Word) {
+        wake::after_spending(self, word);
+    }
+
+    /// Follows a return of places or bytes that left the counter at `word`.
+    #[inline(always)]
+    pub(super) fn notify_returned(&self, word: Word) {
+        if word.has(super::counter::Sleeping::Producers) | word.has_consumers_asleep() {
+            wake::after_return(self, word);
+        }
+    }
+
+    fn notify_closed(&self) {
+        wake::after_close(self);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The counter, the storages, who is due to wake, and all of the crate's unsafe code.
+//! The counter, the storages, and all of the crate's unsafe code.
 //!
 //! What this module exports is sound however it is used. That rests on three rules:
 //!
@@ -10,7 +10,10 @@
 //!    for a guard's places, or for that of an item that has left its slot.
 //! 3. Removing needs a [`Taker`]. The single-consumer ring has one [`Consumer`], which lends one.
 //!
-//! No caller's code runs between taking a position and publishing it.
+//! No caller's code runs between taking a position and publishing it, and nor does `wake`. Nothing outside
+//! this module needs to be read to check any of that.
+//!
+//! From the bottom up: `counter` and `tally`, `storage`, `engine`, `returns`, `places`, and then the rest.
 
 #![allow(unsafe_code)]
 
@@ -22,17 +25,17 @@ mod counter;
 mod engine;
 #[cfg(feature = "std")]
 mod os;
-mod patience;
 mod places;
 mod quick;
 mod returns;
 mod shared;
 mod stage;
 mod storage;
+mod store_wait;
 mod taker;
 mod tally;
 #[cfg(feature = "std")]
-mod wake;
+mod waitable;
 
 #[cfg(feature = "std")]
 pub(crate) use close_on_fork::CloseOnFork;
@@ -45,5 +48,3 @@ pub use shared::{Consumer, Shared};
 pub(crate) use stage::Stage;
 pub(crate) use storage::Kind;
 pub(crate) use taker::Taker;
-#[cfg(feature = "std")]
-pub(crate) use wake::{Need, Want};

@@ -1,10 +1,8 @@
-//! The two things that the library asks of the system and `std` does not offer.
-
-use std::time::Duration;
+//! The one thing that the library asks of the system and `std` does not offer: to hear of a fork.
 
 /// Has the C library report each fork, so that [`Origin`](crate::sync::fork::Origin) needs no system
-/// call.
-pub(super) fn watch_forks() {
+/// call, and a worker's queue is closed in the child.
+pub(super) extern "C" fn watch_forks() {
     #[cfg(all(unix, not(target_os = "emscripten"), not(miri)))]
     {
         use crate::sync::fork::{
@@ -37,46 +35,21 @@ pub(super) fn watch_forks() {
     }
 }
 
-/// Acts as a full fence on every thread of the process at once, at some point during the call. The
-/// other threads then need only a compiler fence, which costs nothing.
-#[cfg_attr(permitq_loom, allow(dead_code))]
-pub(super) fn fence_all_threads() {
-    if !membarrier() {
-        // A processor holds a store back for microseconds at most, and not at all once its thread is
-        // descheduled. So waiting far longer has the same effect.
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
-
-/// Returns whether the system did it.
-fn membarrier() -> bool {
-    #[cfg(all(
-        target_os = "linux",
-        target_pointer_width = "64",
-        any(target_arch = "x86_64", target_arch = "aarch64"),
-        not(miri)
-    ))]
-    {
-        use core::ffi::c_long;
-
-        const SYS_MEMBARRIER: c_long = if cfg!(target_arch = "x86_64") {
-            324
-        } else {
-            283
-        };
-        const PRIVATE_EXPEDITED: c_long = 1 << 3;
-        const REGISTER_PRIVATE_EXPEDITED: c_long = 1 << 4;
-
-        unsafe extern "C" {
-            fn syscall(number: c_long, ...) -> c_long;
-        }
-
-        // SAFETY: this is the C library's signature, and `membarrier` takes no pointer.
-        let run = |command: c_long| unsafe { syscall(SYS_MEMBARRIER, command, 0 as c_long, 0 as c_long) } == 0;
-        // The first is refused until the process has registered for it.
-        if run(PRIVATE_EXPEDITED) || run(REGISTER_PRIVATE_EXPEDITED) && run(PRIVATE_EXPEDITED) {
-            return true;
-        }
-    }
-    false
-}
+/// Runs [`watch_forks`] as the program is loaded. The first queue would be too late if it is made inside
+/// someone else's fork handler, since some C libraries, glibc 2.31 among them, hold their lock across those.
+/// Making a queue still calls it, for a system or a linker that leaves this out.
+#[cfg(any(
+    target_os = "linux",
+    target_os = "android",
+    target_os = "freebsd",
+    target_vendor = "apple"
+))]
+#[used]
+// SAFETY: the loader calls each function in these sections once, as a C function whose arguments may be
+// ignored. This one needs nothing of the Rust runtime.
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+#[cfg_attr(
+    target_vendor = "apple",
+    unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs")
+)]
+static WATCH_FORKS_FROM_THE_START: extern "C" fn() = watch_forks;

@@ -52,7 +52,56 @@ impl<'a, T, M: Meter<T>> Places<'a, T, M> {
     /// been cleared.
     #[inline(always)]
     pub(crate) fn store(&mut self, item: T, tag: M::Tag, failures: u32) -> Result<(), T> {
-        Engine::store(self, item, tag, failures)
+        let Some(word) = self.begin_store(1) else {
+            return Err(item);
+        };
+        let Engine {
+            storage, counter, ..
+        } = self.engine;
+        // SAFETY: `begin_store` began a store of one item.
+        (self.engine).notify_stored(unsafe { storage.write(counter, word, item, tag, failures) });
+        Ok(())
+    }
+
+    /// Stores every one of `values`, or none if the queue has been cleared.
+    ///
+    /// # Safety
+    ///
+    /// `values` yields exactly its length, and neither panics nor runs a caller's code.
+    #[inline]
+    pub(super) unsafe fn store_all<I>(&mut self, values: I) -> Result<(), I>
+    where
+        I: ExactSizeIterator<Item = (T, M::Tag)>,
+    {
+        let Some(word) = self.begin_store(values.len()) else {
+            return Err(values);
+        };
+        let Engine {
+            storage, counter, ..
+        } = self.engine;
+        // SAFETY: `begin_store` began a store of that many items, and the caller promises them.
+        (self.engine).notify_stored(unsafe { storage.write_all(counter, word, values, 0) });
+        Ok(())
+    }
+
+    /// Uses up `count` places to begin a store, which the caller must complete. Returns the new word, or
+    /// `None` if the queue has been cleared.
+    #[inline(always)]
+    fn begin_store(&mut self, count: usize) -> Option<Word> {
+        let Engine {
+            storage, counter, ..
+        } = self.engine;
+        let used = self.split_off(count).expect("an item needs a place");
+        let step = storage.step(count);
+        let word = counter.advance(step);
+        if word.is_cleared() {
+            counter.retreat(step);
+            self.merge(used);
+            return None;
+        }
+        // The items hold these places from here on.
+        mem::forget(used);
+        Some(word)
     }
 
     /// Gives every place back now. Returns the counter, if there were any.

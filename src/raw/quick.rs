@@ -73,7 +73,7 @@ pub(crate) fn push_quickly<T>(shared: &Shared<T>, seen: Word, item: T) -> Result
     let Some(word) = engine.counter.spend(seen, 1, Step::positions(1)) else {
         return Err(item);
     };
-    // SAFETY: that swap took one position against the place that it also took.
+    // SAFETY: that CAS took one position against the place that it also took.
     unsafe { ring.publish_one(word.tail(), (item, ()), 0) };
     engine.notify_stored(word);
     Ok(())

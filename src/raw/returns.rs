@@ -37,9 +37,9 @@ impl<T, M: Meter<T>> Engine<T, M> {
     /// Moves the deferred places into the counter. Returns a word whose count is exact.
     #[cold]
     pub(super) fn credit(&self) -> Word {
-        let (pin, count) = self.storage.tally().freeze();
+        let (guard, count) = self.storage.tally().freeze();
         let credited = self.counter.credit(count);
-        drop(pin);
+        drop(guard);
         credited
             .inspect(|&word| self.notify_returned(word))
             .unwrap_or_else(|word| word)

@@ -49,7 +49,7 @@ impl<T, M: Meter<T>> Drop for Stage<'_, T, M> {
         }
         let built = Built(self.buffer[..self.built].iter_mut());
         // SAFETY: `Built` walks a slice, so its length is exact, and it only moves values.
-        if let Err(late) = unsafe { Engine::store_all(&mut self.places, built) } {
+        if let Err(late) = unsafe { self.places.store_all(built) } {
             Discard(self.places.engine(), late).run();
         }
     }

@@ -4,17 +4,17 @@ use alloc::vec::Vec;
 
 use super::counter::Word;
 use super::engine::Engine;
-use super::patience::Patience;
 use super::places::Places;
 use super::storage::{Drain, Entry, distance};
+use super::store_wait::StoreWait;
 use crate::meter::{Meter, out_of_line};
 use crate::sync::{pause, tuning::GROUP};
 
-/// How long a drain that has caught up with a running producer stands back, in pause instructions.
+/// How long a drain that has caught up with a running producer backs off, in pause instructions.
 const LINGER: u32 = 64;
 /// The least capacity at which a single take does so too.
 const ROOM_TO_LINGER: usize = 128;
-/// A linked push is slower, so a single take stands back longer for as many items to gather.
+/// A linked push is slower, so a single take backs off longer for as many items to gather.
 const LINKED_LINGER: u32 = 4 * LINGER;
 
 /// The right to remove items. For the single-consumer ring, at most one exists at a time.
@@ -146,14 +146,14 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
                 .zip(end)
                 .is_some_and(|(head, end)| distance(head, end) == 0)
         };
-        let mut patience = Patience::new();
+        let mut store_wait = StoreWait::new();
         let mut discarded = 0;
         while discarded < limit && !is_at_end() {
             if let Some((((item, tag), _), _place)) = self.take_before(end) {
                 discarded += 1;
                 engine.discard(item, tag);
-                patience = Patience::new();
-            } else if engine.storage.is_drained(engine.counter.load()) || !patience.wait(engine) {
+                store_wait = StoreWait::new();
+            } else if engine.storage.is_drained(engine.counter.load()) || !store_wait.wait(engine) {
                 break;
             }
         }

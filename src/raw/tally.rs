@@ -2,23 +2,23 @@
 //!
 //! ```text
 //!  63                      16   15  9     8      7     0
-//! | multi-consumer ring's head | pins | frozen | places |
+//! | multi-consumer ring's head | guards | frozen | places |
 //! ```
 //!
-//! While the tally is **open**, which is neither frozen nor pinned, a take *defers* its place by
+//! While the tally is **open**, which is neither frozen nor guarded, a take *defers* its place by
 //! adding one to it. Otherwise the take gives its place straight back to the counter.
 //!
-//! - To **credit** the places, a thread freezes and pins the tally, which fixes their number. One swap
+//! - To **credit** the places, a thread freezes and guards the tally, which fixes their number. One CAS
 //!   on the counter then adds that number and lowers the counter's `DEFERRING` flag. Any number of
-//!   threads may do this at once. The first swap wins and the others find the flag down, so the places
+//!   threads may do this at once. The first CAS wins and the others find the flag down, so the places
 //!   are credited once, and nobody waits for anybody.
-//! - To **reopen** a tally that is frozen and has no pins, a take empties and pins it, raises the flag,
+//! - To **reopen** a tally that is frozen and has no guards, a take empties and guards it, raises the flag,
 //!   and only then lets go. So no place is ever deferred while the flag is down.
 //!
-//! The pins are why a credit cannot go stale. However long a thread stalls between reading the number
-//! and its swap, the tally cannot reopen, so the flag cannot rise again for other places.
+//! The guards are why a credit cannot go stale. However long a thread stalls between reading the number
+//! and its CAS, the tally cannot reopen, so the flag cannot rise again for other places.
 //!
-//! The multi-consumer ring keeps its head in the same word, so that one swap both takes an item and
+//! The multi-consumer ring keeps its head in the same word, so that one CAS both takes an item and
 //! defers its place.
 
 use core::sync::atomic::AtomicU8;
@@ -28,9 +28,9 @@ use crate::sync::{AtomicU64, tuning};
 
 const PLACES: u64 = 0xff;
 const FROZEN: u64 = 1 << 8;
-const PIN: u64 = 1 << 9;
-/// The most pins. Should it ever be reached, it stays, and every take gives its place straight back.
-const PINS: u64 = 0x7f * PIN;
+const GUARD: u64 = 1 << 9;
+/// The most guards. Should it ever be reached, it stays, and every take gives its place straight back.
+const GUARDS: u64 = 0x7f * GUARD;
 const HEAD_SHIFT: u32 = 16;
 
 /// The tally's value at one instant.
@@ -59,8 +59,8 @@ impl Reading {
         self.0 as u16 == u16::from(tuning::TALLY_LIMIT)
     }
 
-    fn pinned(self) -> u64 {
-        self.0 + if self.0 & PINS == PINS { 0 } else { PIN }
+    fn guarded(self) -> u64 {
+        self.0 + if self.0 & GUARDS == GUARDS { 0 } else { GUARD }
     }
 }
 
@@ -92,7 +92,7 @@ impl Tally {
     pub(super) fn defer(&self) -> bool {
         let defer = |word| Reading(word).can_defer().then(|| word + 1);
         // Release pairs with `freeze`, whose credit passes the slot's read on to the producers.
-        // Acquire pairs with the `Pin` of whoever reopened: who defers a place sees the flag up, and so
+        // Acquire pairs with the `FreezeGuard` of whoever reopened: who defers a place sees the flag up, and so
         // is not refused that place.
         self.word.fetch_update(AcqRel, Relaxed, defer).is_ok()
     }
@@ -111,12 +111,12 @@ impl Tally {
             .is_ok()
     }
 
-    /// Stops takes from deferring. Returns the number of places, which stands while the pin lives.
-    pub(super) fn freeze(&self) -> (Pin<'_>, usize) {
-        let freeze = |word| Some(Reading(word).pinned() | FROZEN);
-        // Acquire pairs with `defer`, and with the `Pin` of whoever reopened, for the flag it raised.
+    /// Stops takes from deferring. Returns the number of places, which stands while the guard lives.
+    pub(super) fn freeze(&self) -> (FreezeGuard<'_>, usize) {
+        let freeze = |word| Some(Reading(word).guarded() | FROZEN);
+        // Acquire pairs with `defer`, and with the `FreezeGuard` of whoever reopened, for the flag it raised.
         let (Ok(word) | Err(word)) = self.word.fetch_update(Acquire, Relaxed, freeze);
-        (Pin::new(self, 0), (word & PLACES) as usize)
+        (FreezeGuard::new(self, 0), (word & PLACES) as usize)
     }
 
     /// Whether reopening is likely to pay. It costs several locked instructions, which is a loss if the
@@ -134,36 +134,38 @@ impl Tally {
     /// Empties a tally whose places have been credited, runs `raise_flag`, and opens the tally if that
     /// returns `true`. Returns whether it ran and did.
     pub(super) fn reopen(&self, raise_flag: impl FnOnce() -> bool) -> bool {
-        let empty =
-            |word| (word & (PINS | FROZEN) == FROZEN).then_some(word & !(FROZEN | PLACES) | PIN);
-        // Acquire pairs with each `Pin`: the last credit comes before the flag rises again.
+        let empty = |word| {
+            (word & (GUARDS | FROZEN) == FROZEN).then_some(word & !(FROZEN | PLACES) | GUARD)
+        };
+        // Acquire pairs with each `FreezeGuard`: the last credit comes before the flag rises again.
         // No model needs this Acquire: going without would take load buffering, which loom lacks.
         if self.word.fetch_update(Acquire, Relaxed, empty).is_err() {
             return false;
         }
         let raised = raise_flag();
-        drop(Pin::new(self, if raised { 0 } else { FROZEN }));
+        drop(FreezeGuard::new(self, if raised { 0 } else { FROZEN }));
         raised
     }
 }
 
 /// Keeps the tally from opening.
-pub(super) struct Pin<'a> {
+pub(super) struct FreezeGuard<'a> {
     tally: &'a Tally,
     /// Bits to set on the way out.
     leave: u64,
 }
 
-impl<'a> Pin<'a> {
+impl<'a> FreezeGuard<'a> {
     fn new(tally: &'a Tally, leave: u64) -> Self {
         Self { tally, leave }
     }
 }
 
-impl Drop for Pin<'_> {
+impl Drop for FreezeGuard<'_> {
     fn drop(&mut self) {
-        let unpin = |word| Some((word - if word & PINS == PINS { 0 } else { PIN }) | self.leave);
+        let release =
+            |word| Some((word - if word & GUARDS == GUARDS { 0 } else { GUARD }) | self.leave);
         // Release pairs with `freeze`, `reopen` and `defer`: they see what this thread did to the flag.
-        let _ = self.tally.word.fetch_update(Release, Relaxed, unpin);
+        let _ = self.tally.word.fetch_update(Release, Relaxed, release);
     }
 }

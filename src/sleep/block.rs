@@ -1,47 +1,87 @@
 //! Running a wait on the calling thread.
 
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
-use super::parker::Parker;
+use super::waker::wake_deferred;
 use crate::sync::tuning::{SPINS, YIELDS};
-use crate::sync::{Instant, pause, thread};
+use crate::sync::{Instant, Parker, Unparker, pause, thread};
 
-/// Polls `step` until it is ready, or for `timeout`. One too long for the clock never ends.
+/// How long a stalled thread first sleeps. Each time after that is twice as long, up to the longest.
+const FIRST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_secs(1);
+
+/// One try at ending a wait.
+pub(crate) enum Attempt<R> {
+    Ready(R),
+    /// The waker will be called.
+    Pending,
+    /// It is behind a store in flight, whose producer may just have missed the waker. So it must look again
+    /// after a while.
+    Stalled,
+}
+
+impl<R> From<Poll<R>> for Attempt<R> {
+    #[inline]
+    fn from(poll: Poll<R>) -> Self {
+        match poll {
+            Poll::Ready(result) => Self::Ready(result),
+            Poll::Pending => Self::Pending,
+        }
+    }
+}
+
+/// A waker that unparks a thread. It needs no `thread::current()`, which aborts late in a thread's exit.
+pub(crate) struct ThreadWaker(Unparker);
+
+impl ThreadWaker {
+    pub(crate) fn of(parker: &Parker) -> Waker {
+        Arc::new(Self(parker.unparker().clone())).into()
+    }
+}
+
+impl Wake for ThreadWaker {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// Tries `step` until it is ready, or for `timeout`. One too long for the clock never ends.
 ///
 /// `step` gets no waker while it is only being tried, and one once the thread is about to sleep.
 #[inline]
-pub(crate) fn block<R>(
+pub(crate) fn block<R, A: Into<Attempt<R>>>(
     timeout: Duration,
-    mut step: impl FnMut(Option<&Waker>) -> Poll<R>,
+    mut step: impl FnMut(Option<&Waker>) -> A,
 ) -> Option<R> {
-    match step(None) {
-        Poll::Ready(result) => Some(result),
-        Poll::Pending => spin_then_sleep(timeout, &mut step),
+    match step(None).into() {
+        Attempt::Ready(result) => Some(result),
+        _ if timeout.is_zero() => None,
+        _ => spin_then_sleep(timeout, &mut |waker| step(waker).into()),
     }
 }
 
 /// The moments at which to look again before going to sleep, which costs two system calls. Each one
-/// comes after a pause twice as long as the last, and the final few after a yield.
-pub(crate) fn moments() -> impl Iterator<Item = ()> {
-    let spins = (0..SPINS).map(|doublings| pause(1 << doublings));
-    spins.chain((0..YIELDS).map(|_| thread::yield_now()))
+/// comes after a pause twice as long as the last.
+pub(crate) fn spins() -> impl Iterator<Item = ()> {
+    (0..SPINS).map(|doublings| pause(1 << doublings))
 }
 
 #[cold]
 fn spin_then_sleep<R>(
     timeout: Duration,
-    step: &mut dyn FnMut(Option<&Waker>) -> Poll<R>,
+    step: &mut dyn FnMut(Option<&Waker>) -> Attempt<R>,
 ) -> Option<R> {
     let deadline = (timeout < Duration::MAX)
         .then(|| Instant::now().checked_add(timeout))
         .flatten();
-    let has_expired = || deadline.is_some_and(|deadline| deadline <= Instant::now());
+    let time_left = || deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+    let has_expired = || time_left() == Some(Duration::ZERO);
 
-    let mut moments = moments();
+    let mut moments = spins().chain((0..YIELDS).map(|_| thread::yield_now()));
     while !has_expired() && moments.next().is_some() {
-        if let Poll::Ready(result) = step(None) {
+        if let Attempt::Ready(result) = step(None) {
             return Some(result);
         }
     }
@@ -49,15 +89,25 @@ fn spin_then_sleep<R>(
         return None;
     }
 
-    let parker = Parker::current();
-    let waker = Waker::from(Arc::clone(&parker));
+    let (parker, mut next_nap) = (Parker::new(), FIRST_NAP);
+    let waker = ThreadWaker::of(&parker);
     loop {
-        if let Poll::Ready(result) = step(Some(&waker)) {
-            return Some(result);
+        let nap = match step(Some(&waker)) {
+            Attempt::Ready(result) => return Some(result),
+            Attempt::Pending => None,
+            Attempt::Stalled => {
+                // The producer may need this processor.
+                thread::yield_now();
+                let nap = next_nap;
+                next_nap = LONGEST_NAP.min(2 * nap);
+                Some(nap)
+            }
+        };
+        wake_deferred();
+        match time_left().into_iter().chain(nap).min() {
+            None => parker.park(),
+            Some(Duration::ZERO) => return None,
+            Some(time) => parker.park_timeout(time),
         }
-        if has_expired() {
-            return None;
-        }
-        parker.sleep(deadline);
     }
 }

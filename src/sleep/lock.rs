@@ -7,17 +7,14 @@
 //! `try_*` calls wake sleepers, and must not hang even in a forked child where the lock's holder no
 //! longer exists. So they only try the lock. If it is held they leave their news beside it, and the
 //! holder, who looks for news on the way out, reviews again on their behalf.
-//!
-//! A call from deep inside other wakers also only leaves news, for an outer call: see [`nesting`].
 
-use std::ptr;
-use std::sync::{PoisonError, TryLockError};
+use std::sync::TryLockError;
 use std::task::Waker;
 
-use super::nesting;
+use super::waker::wake;
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::fork::Origin;
-use crate::sync::{AtomicUsize, Mutex, MutexGuard, fence};
+use crate::sync::{AtomicUsize, Mutex, MutexGuard, fence, lock};
 
 /// What has happened since the last review.
 #[derive(Clone, Copy)]
@@ -88,13 +85,8 @@ impl<S: Default + Inheritable> WakeLock<S> {
         change: impl FnOnce(&mut S) -> R,
         review: impl Fn(&mut S, News) -> Due,
     ) -> R {
-        let mut guard =
-            of_this_process(self.sleepers.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut guard = of_this_process(lock(&self.sleepers));
         let result = change(&mut guard.1);
-        if nesting::is_noted(self.address()) {
-            self.news.fetch_or(News::MORE_ARE_DUE, Relaxed);
-            return result;
-        }
         self.review_once(guard, News::NONE, &review);
         self.review_news(&review);
         result
@@ -103,9 +95,6 @@ impl<S: Default + Inheritable> WakeLock<S> {
     /// Has the sleepers reviewed, because of an event. Neither blocks nor allocates.
     #[inline(always)]
     pub(crate) fn notify(&self, review: impl Fn(&mut S, News) -> Due) {
-        if nesting::is_noted(self.address()) {
-            return self.leave_event();
-        }
         match self.try_lock() {
             Some(guard) => self.review_once(guard, News::EVENT, &review),
             None => self.leave_event(),
@@ -113,9 +102,10 @@ impl<S: Default + Inheritable> WakeLock<S> {
         self.review_news(&review);
     }
 
-    #[inline(always)]
-    fn address(&self) -> usize {
-        ptr::from_ref(self).addr()
+    /// Has them reviewed because a waker has panicked, whose call had been put off.
+    pub(crate) fn notify_broken_waker(&self, review: impl Fn(&mut S, News) -> Due) {
+        self.news.fetch_or(News::BROKEN_WAKER, Relaxed);
+        self.review_news(&review);
     }
 
     #[inline(always)]
@@ -133,10 +123,7 @@ impl<S: Default + Inheritable> WakeLock<S> {
     ) {
         let due = review(&mut guard.1, News(news));
         drop(guard);
-        if due
-            .waker
-            .is_some_and(|waker| !nesting::wake_in_line(self.address(), waker))
-        {
+        if due.waker.is_some_and(|waker| !wake(waker)) {
             self.news.fetch_or(News::BROKEN_WAKER, Relaxed);
         } else if due.more {
             self.news.fetch_or(News::MORE_ARE_DUE, Relaxed);

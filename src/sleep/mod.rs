@@ -1,18 +1,15 @@
 //! Sleeping and waking, for threads and tasks alike. Nothing here knows of a queue.
 
+#![forbid(unsafe_code)]
+
 mod block;
-mod crowd;
-mod defer;
-mod line;
 mod lock;
-pub(crate) mod nesting;
-mod parker;
+mod ticket_map;
+mod wait_list;
 mod waker;
 
-pub(crate) use block::{block, moments};
-pub(crate) use crowd::Crowd;
-pub(crate) use defer::defer_wakes;
-pub(crate) use line::{Line, Spot, Ticket};
+pub(crate) use block::{Attempt, ThreadWaker, block, spins};
 pub(crate) use lock::{Due, Inheritable, News, WakeLock};
-pub(crate) use parker::Parker;
-pub(crate) use waker::{drop_contained, wake_contained};
+pub(crate) use ticket_map::{Ticket, TicketMap};
+pub(crate) use wait_list::{Crowd, WaitList};
+pub(crate) use waker::{defer_wakes, drop_contained, wake};

@@ -1,14 +1,75 @@
 //! Calling and dropping wakers, which are a caller's code.
 //!
-//! One task's broken waker must not fail another's call, nor strand the other sleepers.
+//! **Wakers never nest.** One that falls due while this thread is inside another is called when that one
+//! returns. A waker may poll or drop its task on the spot, which wakes the next sleeper, and so on. That
+//! chain is a loop here, so it takes no stack.
+//!
+//! A waker's panic is contained: it must not fail another's call, nor strand the other sleepers.
 
+use core::cell::{Cell, RefCell};
+use core::mem::{self, ManuallyDrop};
+use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::task::Waker;
 
-/// Returns whether the waker ran without a panic.
+use crate::sync::const_thread_local;
+
+struct Deferred {
+    is_deferring: Cell<bool>,
+    /// It holds memory only while `is_deferring`. With no destructor, it works until the thread is gone.
+    wakers: ManuallyDrop<RefCell<VecDeque<Waker>>>,
+}
+
+const_thread_local! {
+    static DEFERRED: Deferred = Deferred {
+        is_deferring: Cell::new(false),
+        wakers: ManuallyDrop::new(RefCell::new(VecDeque::new())),
+    };
+}
+
+/// Returns `false` if the waker was called and panicked.
+pub(crate) fn wake(waker: Waker) -> bool {
+    if DEFERRED.with(|deferred| deferred.is_deferring.get()) {
+        DEFERRED.with(|deferred| deferred.wakers.borrow_mut().push_back(waker));
+        return true;
+    }
+    defer_wakes(|| contain(|| waker.wake())).0
+}
+
+/// Runs `work`, and only then calls the wakers that fell due during it. Also returns `false` if one of
+/// those panicked.
 #[inline]
-pub(crate) fn wake_contained(waker: Waker) -> bool {
-    super::defer::postpone(waker).is_none_or(|waker| contain(|| waker.wake()))
+pub(crate) fn defer_wakes<R>(work: impl FnOnce() -> R) -> (R, bool) {
+    struct Outermost<'a>(&'a mut bool);
+
+    impl Drop for Outermost<'_> {
+        #[inline]
+        fn drop(&mut self) {
+            if DEFERRED.with(|deferred| deferred.wakers.borrow().capacity() > 0) {
+                *self.0 = wake_deferred();
+            }
+            DEFERRED.with(|deferred| deferred.is_deferring.set(false));
+        }
+    }
+
+    let mut all_ran = true;
+    let was_deferring = DEFERRED.with(|deferred| deferred.is_deferring.replace(true));
+    let outermost = (!was_deferring).then(|| Outermost(&mut all_ran));
+    let result = work();
+    drop(outermost);
+    (result, all_ran)
+}
+
+/// Calls the wakers that have been put off, as a thread also does before it sleeps. Returns whether none
+/// panicked.
+#[cold]
+pub(super) fn wake_deferred() -> bool {
+    let mut all_ran = true;
+    while let Some(waker) = DEFERRED.with(|deferred| deferred.wakers.borrow_mut().pop_front()) {
+        all_ran &= contain(|| waker.wake());
+    }
+    DEFERRED.with(|deferred| deferred.wakers.take());
+    all_ran
 }
 
 #[inline]
@@ -22,6 +83,6 @@ fn contain(call: impl FnOnce()) -> bool {
         return true;
     };
     // Dropping the payload runs the waker's code again.
-    core::mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
+    mem::forget(panic::catch_unwind(AssertUnwindSafe(|| drop(payload))));
     false
 }

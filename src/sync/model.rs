@@ -5,7 +5,9 @@
 
 mod atomic;
 mod mutex;
+mod parker;
 mod seg_queue;
+mod stall_word;
 pub(crate) mod thread;
 mod time;
 
@@ -14,10 +16,19 @@ pub(crate) use alloc::sync::Arc;
 pub(crate) use atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::sync::atomic::fence;
-pub(crate) use loom::thread_local;
 pub(crate) use mutex::{Mutex, MutexGuard};
+pub(crate) use parker::{Parker, Unparker};
 pub(crate) use seg_queue::SegQueue;
+pub(crate) use stall_word::StallWord;
 pub(crate) use time::Instant;
+
+macro_rules! const_thread_local {
+    ($(#[$doc:meta])* static $name:ident: $kind:ty = $value:expr;) => {
+        loom::thread_local!($(#[$doc])* static $name: $kind = $value);
+    };
+}
+
+pub(crate) use const_thread_local;
 
 /// Small enough for a model to reach each limit.
 pub(crate) mod tuning {
@@ -34,10 +45,11 @@ pub(crate) mod tuning {
     /// Nobody chases, since all that follows from it is a pause.
     pub(crate) const LONG_SPELL: u8 = 0;
 
-    pub(crate) const PATIENCE: usize = 2;
+    pub(crate) const MOST_PASSES: usize = 2;
     /// A blocking call goes straight to sleep, since that is where a wake-up can be lost.
     pub(crate) const SPINS: u32 = 0;
     pub(crate) const YIELDS: u32 = 0;
+    pub(crate) const STORE_DELAY: core::time::Duration = core::time::Duration::ZERO;
 }
 
 /// A pause orders nothing.

@@ -6,12 +6,28 @@ pub(crate) use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use std::{
     sync::atomic::{AtomicBool, fence},
     sync::{Mutex, MutexGuard},
-    thread, thread_local,
+    thread,
     time::Instant,
 };
 
 pub(crate) use crossbeam_queue::SegQueue;
 pub(crate) use crossbeam_utils::Backoff;
+#[cfg(feature = "std")]
+pub(crate) use crossbeam_utils::sync::{Parker, Unparker};
+
+#[cfg(feature = "std")]
+pub(crate) use super::stall_word::StallWord;
+
+/// A thread-local with a constant first value, which loom's macro cannot be told.
+#[cfg(feature = "std")]
+macro_rules! const_thread_local {
+    ($(#[$doc:meta])* static $name:ident: $kind:ty = $value:expr;) => {
+        std::thread_local!($(#[$doc])* static $name: $kind = const { $value });
+    };
+}
+
+#[cfg(feature = "std")]
+pub(crate) use const_thread_local;
 
 /// The numbers that trade speed against something else.
 pub(crate) mod tuning {
@@ -32,13 +48,16 @@ pub(crate) mod tuning {
 
     /// How often room comes back before the first producer in line is granted its share.
     #[cfg(feature = "std")]
-    pub(crate) const PATIENCE: usize = 4;
+    pub(crate) const MOST_PASSES: usize = 4;
     /// Before it sleeps, a thread looks again this often after a pause, which doubles each time,
     #[cfg(feature = "std")]
     pub(crate) const SPINS: u32 = 7;
     /// and this often after a yield.
     #[cfg(feature = "std")]
     pub(crate) const YIELDS: u32 = 4;
+    /// How long a store that a processor has begun may take to reach the others. It takes microseconds.
+    #[cfg(feature = "std")]
+    pub(crate) const STORE_DELAY: core::time::Duration = core::time::Duration::from_millis(1);
 }
 
 /// Spins for `rounds` pause instructions, to keep off a cache line that another core is using.
@@ -53,11 +72,6 @@ pub(crate) fn pause(rounds: u32) {
 pub(crate) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
 
 impl<T> UnsafeCell<T> {
-    #[cfg(feature = "std")]
-    pub(crate) fn new(value: T) -> Self {
-        Self(core::cell::UnsafeCell::new(value))
-    }
-
     #[inline]
     pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
         access(self.0.get())

@@ -10,8 +10,10 @@ use crate::ops::consume;
 use crate::ops::reserve::Reservation;
 use crate::ops::wait::{Wake, Watcher};
 use crate::queue::Producer;
-use crate::raw::{CloseOnFork, Consumer, Shared, Taker, Want};
+use crate::raw::{CloseOnFork, Consumer, Shared, Taker};
+use crate::sleep::Attempt;
 use crate::sync::Arc;
+use crate::wake::{Waitable, Want, producers};
 
 /// Every call on the queue that takes no item.
 pub(super) struct QueueView<T>(Arc<Shared<T>>);
@@ -67,6 +69,10 @@ impl<T> QueueView<T> {
     pub(super) fn try_reserve(&self) -> Option<Reservation<'_, T>> {
         // Asking a closed queue would count as a refusal in its statistics.
         (!self.0.is_closed()).then(|| Reservation::try_new(&self.0, None).ok())?
+    }
+
+    pub(super) fn notify_broken_waker(&self) {
+        either!(self.0.engine(), engine => producers::notify_broken_waker(engine));
     }
 
     pub(super) fn count_declined(&self) {
@@ -132,7 +138,7 @@ impl<T> Intake<T> {
             },
         };
         let (shared, is_carrying) = (self.consumer.shared(), self.carried.is_some());
-        match self.watcher.poll(shared, want, Some(&self.signal)) {
+        match self.watcher.poll(shared, want, &self.signal) {
             Poll::Ready(Wake::Finished) if !is_carrying => Sight::Finished,
             Poll::Ready(_) => Sight::Found,
             // The queue does not know of the carried item. This test follows joining the sleepers, so a
@@ -143,15 +149,13 @@ impl<T> Intake<T> {
         }
     }
 
-    /// Follows a cut that could not reach the next item, because its store was in flight. Ready once
-    /// that store has landed.
-    pub(super) fn poll_store(&mut self, waker: Option<&Waker>) -> Poll<()> {
+    /// Follows a cut that could not reach the next item, because its store was in flight. Returns whether
+    /// that store has landed. If not, `waker` is likely to be called when it does.
+    pub(super) fn has_store_landed(&mut self, waker: Option<&Waker>) -> bool {
         let shared = self.consumer.shared();
-        // If another consumer has had the item since the cut, no wake-up is coming.
-        if self.watcher.poll(shared, Want::items(1), waker).is_ready() || deliverable(shared) == 0 {
-            return Poll::Ready(());
-        }
-        Poll::Pending
+        let attempt = self.watcher.attempt(shared, Want::items(1), waker);
+        // Another consumer may have had the item since the cut.
+        matches!(attempt, Attempt::Ready(_)) || deliverable(shared) == 0
     }
 
     /// Moves one batch out of the queue, into `buffer`, which is empty.

@@ -13,7 +13,7 @@ tests! {
         a_sized_wait_times_out_or_fails_at_once,
         a_producer_sleeps_until_enough_bytes_are_free,
         an_unsized_put_sleeps_until_one_byte_is_free,
-        a_small_request_is_not_stuck_behind_a_large_one,
+        a_small_request_waits_its_turn_behind_a_large_one,
         an_unused_estimate_wakes_a_producer,
         a_retry_that_shrinks_wakes_a_producer,
         an_item_that_spends_the_budget_wakes_a_watcher,
@@ -62,16 +62,16 @@ fn an_unsized_put_sleeps_until_one_byte_is_free<Q: Queue>() {
     assert_eq!(put.woken(), Err(Refused::Closed));
 }
 
-fn a_small_request_is_not_stuck_behind_a_large_one<Q: Queue>() {
+fn a_small_request_waits_its_turn_behind_a_large_one<Q: Queue>() {
     let mut queue = Q::budgeted(8, 10);
     let producer = queue.producer();
     assert_eq!(queue.try_push_batch([3, 7]).admitted, 2);
     let [mut large, small] = [9, 3].map(|bytes| Task::asleep(producer.reserve_sized_async(bytes)));
     assert_eq!(queue.try_take(), Some(3));
     large.sleeps_again();
-    small.woken().unwrap().fill(3);
-    assert_eq!(queue.drained(), [7, 3]);
-    assert!(large.woken().is_ok());
+    assert_eq!((small.wake_ups(), queue.try_take()), (0, Some(7)));
+    drop(large.woken().unwrap());
+    assert!(small.woken().is_ok());
 }
 
 fn an_unused_estimate_wakes_a_producer<Q: Queue>() {

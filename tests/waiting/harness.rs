@@ -209,6 +209,14 @@ impl<F: Future + Unpin> Task<F> {
         task
     }
 
+    /// The same, for one that may first wake itself for a while.
+    pub fn asleep_after_yielding(future: F) -> Self {
+        let mut task = Self::new(future);
+        while task.poll().is_pending() && task.wake_ups() > 0 {}
+        task.sleeps_again();
+        task
+    }
+
     pub fn wake_ups(&self) -> usize {
         self.wake_ups.load(SeqCst)
     }

@@ -25,7 +25,10 @@ tests! {
         wakers_that_drop_their_tasks_take_a_bounded_stack,
         a_line_woken_from_the_end_of_a_pipeline_takes_a_bounded_stack,
         a_waker_that_feeds_its_own_consumer_takes_a_bounded_stack,
-        a_sleeper_that_fits_is_found_after_a_search_that_failed;
+        nobody_is_woken_past_the_first_sleeper,
+        wakers_never_nest;
+    multi_consumer:
+        woken_takers_that_lose_their_items_and_give_up_leave_the_rest_in_order;
 }
 
 fn each_waiting_put_is_polled_a_few_times<Q: Queue>() {
@@ -172,20 +175,52 @@ fn a_waker_that_feeds_its_own_consumer_takes_a_bounded_stack<Q: Queue>() {
     assert!(executor.producer.is_closed(), "the consumer never ended");
 }
 
-/// One sleeper lacks places and another bytes, so the line remembers that this room fits nobody.
-fn a_sleeper_that_fits_is_found_after_a_search_that_failed<Q: Queue>() {
+/// So no return of room costs a walk along the list.
+fn nobody_is_woken_past_the_first_sleeper<Q: Queue>() {
     let mut queue = Q::budgeted(3, 100);
     let producer = queue.producer();
     assert_eq!(producer.try_push_batch([5, 5, 80]).admitted, 3);
-    let many = Task::asleep(producer.reserve_many_async(3));
-    let large = Task::asleep(producer.push_async(50));
+    let [large, small] = [50, 5].map(|item| Task::asleep(producer.push_async(item)));
     assert_eq!(queue.try_take(), Some(5));
-    producer.try_push(5).unwrap();
+    assert_eq!([large.wake_ups(), small.wake_ups()], [0, 0]);
+    assert_eq!(queue.drained(), [5, 80]);
+    assert_eq!([large.woken(), small.woken()], [Ok(()), Ok(())]);
+}
 
-    let small = Task::asleep(producer.push_async(5));
-    assert_eq!(queue.try_take(), Some(5));
-    assert_eq!([many.wake_ups(), large.wake_ups()], [0, 0]);
-    assert_eq!(small.woken(), Ok(()));
+/// Each of many queues has a waker that closes the next.
+fn wakers_never_nest<Q: Queue>() {
+    let queues = Vec::from_iter((0..2000).map(|_| Q::empty(1)));
+    let running = Arc::new(AtomicUsize::new(0));
+    let _sleepers = Vec::from_iter(queues.windows(2).map(|pair| {
+        let (next, running) = (pair[1].producer(), Arc::clone(&running));
+        let close_next = waker(move || {
+            if running.fetch_add(1, Relaxed) == 0 {
+                next.close();
+            }
+            running.fetch_sub(1, Relaxed);
+        });
+        let mut closed = pair[0].closed_async();
+        assert!(poll_with(&mut closed, &close_next).is_pending());
+        closed
+    }));
+    queues[0].close();
+    assert!(queues.iter().all(|queue| queue.is_closed()));
+}
+
+fn woken_takers_that_lose_their_items_and_give_up_leave_the_rest_in_order<Q: Queue>() {
+    const HALF: usize = 40_000;
+    let mut queue = Q::empty(HALF);
+    let mut handles = Vec::from_iter((0..2 * HALF).map(|_| queue.another_consumer()));
+    let mut takers = Vec::from_iter(handles.iter_mut().map(|it| Task::asleep(it.take_async())));
+    assert_eq!(queue.try_push_batch(0..HALF).admitted, HALF);
+    assert_eq!(queue.drained().len(), HALF);
+    for mut taker in takers.drain(..HALF) {
+        assert_eq!(taker.wake_ups(), 1);
+        taker.sleeps_again();
+    }
+    queue.try_push(7).unwrap();
+    assert!(takers[1..].iter().all(|taker| taker.wake_ups() == 0));
+    assert_eq!(takers.swap_remove(0).woken(), Some(7));
 }
 
 /// A line that closed each gap would write to hundreds of pages for one cancellation.

@@ -12,7 +12,7 @@ use tokio::task::coop::{consume_budget, has_budget_remaining};
 use tokio::time::sleep;
 
 use crate::rig::*;
-use crate::sim::ms;
+use crate::sim::{Sim, Task, ms};
 
 #[test]
 fn a_producers_waker_may_call_the_handle() {
@@ -140,4 +140,26 @@ async fn an_answer_that_is_ready_beats_its_deadline() {
     };
     let (report, ()) = futures::future::join(owner, task).await;
     assert_eq!(tally(report.unwrap()), [4, 0, 0, 0, 0]);
+}
+
+#[test]
+fn a_producers_broken_waker_strands_no_other() {
+    struct Broken;
+    impl Wake for Broken {
+        fn wake(self: Arc<Self>) {
+            explode("waker");
+        }
+    }
+    let (builder, producer) = Backing::Mpsc.builder(1, Options::new());
+    let (_worker, mut sim) = Sim::new(builder);
+    push(&producer, [1]);
+    let (mut first, broken) = (pin!(producer.put_async(|| 2)), Arc::new(Broken).into());
+    assert!(
+        first
+            .as_mut()
+            .poll(&mut Context::from_waker(&broken))
+            .is_pending()
+    );
+    let mut second = Task::waiting(producer.put_async(|| 3));
+    assert_eq!((sim.run(), second.poll()), (vec![vec![1]], Some(Ok(()))));
 }

@@ -39,7 +39,6 @@ mod support;
 mod task;
 
 mod admission;
-mod bell;
 mod blocking;
 mod budget;
 mod closing;
@@ -48,6 +47,7 @@ mod futures;
 mod laps;
 mod runs;
 mod senders;
+mod single_consumer;
 mod stalls;
 mod tally;
 mod turns;

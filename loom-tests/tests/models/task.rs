@@ -58,13 +58,14 @@ impl<R> Task<R> {
         move || {
             let waker = Waker::from(Arc::clone(&woken));
             let mut state = state.borrow_mut();
-            let mut polled = false;
+            let mut polls = 0;
             while let State::Running(future) = &mut *state {
                 if !woken.0.swap(false, Acquire) {
                     return false;
                 }
-                if std::mem::replace(&mut polled, true) {
-                    // A future that wakes itself is waiting for another thread.
+                polls += 1;
+                if polls > 2 {
+                    // A stalled future wakes itself once. One that does so again is waiting for another thread.
                     loom::thread::yield_now();
                 }
                 if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker))

@@ -29,6 +29,7 @@ models!(all:
     bytes_set_aside_refuse_a_newcomer,
     places_set_aside_against_a_cancellation,
     reserving_many_against_two_returns,
+    a_finished_queue_has_nothing_set_aside,
 );
 
 type Put = Task<Result<(), Refused>>;
@@ -277,5 +278,22 @@ fn reserving_many_against_two_returns(backing: Backing) {
         assert_eq!(put.output(), Ok(()));
         queue.assert_rest(&[1, 2]);
         done
+    });
+}
+
+fn a_finished_queue_has_nothing_set_aside(backing: Backing) {
+    explore(2, &[false, true], move |order| {
+        let queue = Fixture::new(backing, 2, &[1, 2]);
+        let _sleeper = set_a_place_aside(&queue);
+        let producer = queue.producer.clone();
+        let look = move |queue: &mut Queue| {
+            queue.try_take();
+            let is_finished = queue.is_finished();
+            assert!(!is_finished || producer.in_use() == 0);
+            is_finished
+        };
+        order
+            .race(queue.consuming(look), queue.producing(Producer::close))
+            .0
     });
 }

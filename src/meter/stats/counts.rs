@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
 
-use super::lanes::{LANES, Lane};
+use super::shards::{SHARDS, Shard};
 use crate::error::Refused;
 use crate::meter::event::Event;
 
@@ -44,7 +44,7 @@ pub struct Counts {
 /// One counter per kind of event, then one that paces sampling.
 const TICKS: usize = 10;
 
-pub(super) struct Counters(Box<[CachePadded<[AtomicU64; TICKS + 1]>; LANES]>);
+pub(super) struct Counters(Box<[CachePadded<[AtomicU64; TICKS + 1]>; SHARDS]>);
 
 impl Counters {
     pub(super) fn new() -> Self {
@@ -56,7 +56,7 @@ impl Counters {
         self.bump(column(event));
     }
 
-    /// How many times this thread's lane had called this before.
+    /// How many times this thread's shard had called this before.
     #[inline]
     pub(super) fn tick(&self) -> u64 {
         self.bump(TICKS)
@@ -64,15 +64,15 @@ impl Counters {
 
     #[inline(always)]
     fn bump(&self, column: usize) -> u64 {
-        let lane = Lane::current();
-        lane.bump(&self.0[lane.index()][column])
+        let shard = Shard::current();
+        shard.bump(&self.0[shard.index()][column])
     }
 
     pub(super) fn read(&self) -> Counts {
         let total = |event| {
             self.0
                 .iter()
-                .map(|lane| lane[column(event)].load(Relaxed))
+                .map(|shard| shard[column(event)].load(Relaxed))
                 .sum()
         };
         Counts {

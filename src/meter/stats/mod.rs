@@ -2,8 +2,8 @@
 
 mod counts;
 mod distribution;
-mod lanes;
 mod recorder;
+mod shards;
 
 use std::time::Duration;
 
@@ -61,7 +61,7 @@ impl StatsLevel {
 pub struct Stats {
     /// Totals since the queue was made.
     pub counts: Counts,
-    /// The time since the last reading, which the distributions cover.
+    /// The time since the last reading, which the distributions cover. Zero on bare WebAssembly.
     pub interval: Duration,
     /// From a place being granted to its item being built.
     pub enqueue_nanos: Option<Distribution>,

@@ -11,6 +11,7 @@ use super::distribution::Histogram;
 use super::{Stats, StatsLevel};
 use crate::error::CapacityError;
 use crate::meter::event::Event;
+use crate::sync::HAS_CLOCK;
 
 /// A moment in a timed item's life: nanoseconds since the queue was made, plus one.
 #[derive(Clone, Copy)]
@@ -19,7 +20,8 @@ pub(crate) struct Sample(NonZeroU64);
 pub(crate) struct Recorder {
     counters: Counters,
     timing: Option<Box<Timing>>,
-    epoch: Instant,
+    /// `None` where there is no clock, unless items are to be timed.
+    epoch: Option<Instant>,
     last_reading: AtomicU64,
 }
 
@@ -48,7 +50,7 @@ impl Recorder {
                     pending_bytes: Histogram::new(),
                 })
             }),
-            epoch: Instant::now(),
+            epoch: (HAS_CLOCK || level.one_in.is_some()).then(Instant::now),
             last_reading: AtomicU64::new(1),
         })
     }
@@ -70,7 +72,10 @@ impl Recorder {
     }
 
     pub(crate) fn now(&self) -> Sample {
-        Sample(NonZeroU64::MIN.saturating_add(self.epoch.elapsed().as_nanos() as u64))
+        let nanos = self
+            .epoch
+            .map_or(0, |epoch| epoch.elapsed().as_nanos() as u64);
+        Sample(NonZeroU64::MIN.saturating_add(nanos))
     }
 
     fn since(&self, earlier: Sample) -> u64 {

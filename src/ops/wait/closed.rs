@@ -7,6 +7,7 @@ use super::coop::cooperate;
 use crate::meter::either;
 use crate::raw::Shared;
 use crate::sleep::Ticket;
+use crate::wake::{Waitable, closers};
 
 /// The future of [`closed_async`](crate::WorkQueue::closed_async).
 #[must_use = "futures do nothing unless polled"]
@@ -31,8 +32,9 @@ impl<T> Future for ClosedFuture<'_, T> {
         let Self { shared, ticket } = self.get_mut();
         cooperate(cx, |waker| {
             if !shared.is_closed() {
-                *ticket =
-                    Some(either!(shared.engine(), engine => engine.await_close(*ticket, waker)));
+                *ticket = Some(
+                    either!(shared.engine(), engine => closers::sleep(engine.sleepers(), *ticket, waker)),
+                );
             }
             // A close that came just before joining has woken nobody, so look again.
             if shared.is_closed() {
@@ -47,7 +49,7 @@ impl<T> Future for ClosedFuture<'_, T> {
 impl<T> Drop for ClosedFuture<'_, T> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
-            either!(self.shared.engine(), engine => engine.leave_closers(ticket));
+            either!(self.shared.engine(), engine => closers::leave(engine.sleepers(), ticket));
         }
     }
 }

@@ -3,10 +3,9 @@
 use core::cell::Cell;
 
 use crate::raw::Shared;
-use crate::sync::thread_local;
+use crate::sync::const_thread_local;
 
-thread_local! {
-    #[allow(clippy::missing_const_for_thread_local)] // Loom's macro has no `const` form.
+const_thread_local! {
     static WORKER: Cell<usize> = Cell::new(0);
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Each wait is one `poll` function that tries, and sleeps if that fails. A future calls it with its
 //! task's waker. A blocking call first tries it a few times with no waker, and then with one that
-//! unparks the thread. `raw::wake` decides who is woken.
+//! unparks the thread. `wake` decides who is woken.
 
 mod closed;
 mod coop;
@@ -14,6 +14,7 @@ mod room;
 mod stream;
 mod take;
 mod watch;
+mod watcher;
 
 pub use closed::ClosedFuture;
 pub(crate) use futile::{as_worker, current_worker};
@@ -24,8 +25,9 @@ pub use reserve::{ReserveFuture, ReserveManyFuture, ReserveOwnedFuture};
 pub use stream::TakeStream;
 pub(crate) use take::take_timeout;
 pub use take::{Iter, TakeFuture};
-pub(crate) use watch::Watcher;
-pub use watch::{WaitFuture, Wake};
+pub use watch::WaitFuture;
+pub use watcher::Wake;
+pub(crate) use watcher::Watcher;
 
 /// Gives each future a `Debug` form that asks nothing of its parameters.
 macro_rules! opaque_debug {

@@ -18,7 +18,7 @@ use crate::raw::{QuickPlace, Shared, push_quickly};
 fn put_at_once<T, F: FnOnce() -> T>(shared: &Shared<T>, build: F) -> Result<(), F> {
     let seen = shared.counter().peek();
     let Some(place) = QuickPlace::claim(shared, seen) else {
-        out_of_line(move || shared.counter().stand_back_if_beaten(seen));
+        out_of_line(move || shared.counter().back_off_if_beaten(seen));
         return Err(build);
     };
     place.fill(build());
@@ -35,7 +35,7 @@ fn push_at_once<T>(shared: &Shared<T>, item: T) -> Result<(), T> {
     push_quickly(shared, seen, item).or_else(|item| {
         out_of_line(move || match shared.engine() {
             Either::Plain(engine) => {
-                shared.counter().stand_back_if_beaten(seen);
+                shared.counter().back_off_if_beaten(seen);
                 engine.push(item, ()).map_err(Rejected::into_inner)
             }
             Either::Metered(_) => Err(item),
@@ -122,7 +122,7 @@ impl<T, F: FnOnce() -> T> Future for PutFuture<'_, T, F> {
             cx,
             #[inline(always)]
             |waker| {
-                if !self.reserve.waiter.is_in_line() {
+                if !self.reserve.waiter.is_registered() {
                     match put_at_once(self.reserve.shared, self.take_build()) {
                         Ok(()) => return Poll::Ready(Ok(())),
                         Err(build) => self.build = Some(build),

@@ -5,9 +5,10 @@ use std::task::{Poll, Waker};
 use super::futile::is_futile;
 use crate::error::Refused;
 use crate::meter::{Either, Meter, either, out_of_line};
-use crate::ops::admit::{self, Grant};
-use crate::raw::{AnyPlaces, Engine, Need, Places, Shared};
+use crate::ops::admit::{self, HeldPlace};
+use crate::raw::{AnyPlaces, Engine, Places, Shared};
 use crate::sleep::Ticket;
+use crate::wake::{Need, producers};
 
 /// One call's wait for room. Its owner must [`cancel`](Self::cancel) it when giving up.
 pub(super) struct RoomWaiter {
@@ -27,15 +28,16 @@ impl RoomWaiter {
     }
 
     #[inline]
-    pub(super) fn is_in_line(&self) -> bool {
+    pub(super) fn is_registered(&self) -> bool {
         self.ticket.is_some()
     }
 
     /// Whether it should come for its grant, and not take other room.
     #[inline]
     pub(super) fn has_grant<T>(&self, shared: &Shared<T>) -> bool {
-        self.ticket
-            .is_some_and(|ticket| either!(shared.engine(), engine => engine.has_grant_for(ticket)))
+        self.ticket.is_some_and(
+            |ticket| either!(shared.engine(), engine => producers::has_grant(engine, ticket)),
+        )
     }
 
     /// The bytes that come charged with the places.
@@ -80,11 +82,14 @@ impl RoomWaiter {
                 }
             }
         }
-        let Some(granted) =
-            waker.and_then(|waker| engine.await_room(&mut self.ticket, self.need, waker))
-        else {
+        let Some(waker) = waker else {
             return Poll::Pending;
         };
+        self.ticket = producers::sleep(engine, self.ticket, self.need, waker);
+        if self.ticket.is_some() {
+            return Poll::Pending;
+        }
+        let granted = engine.redeem(self.need.places);
         if shared.is_closed() {
             self.give_back(granted);
             return Poll::Ready(Err(admit::refuse(engine, Refused::Closed)));
@@ -92,26 +97,22 @@ impl RoomWaiter {
         Poll::Ready(Ok(granted))
     }
 
-    /// Leaves the line. Whatever this waiter was woken for or granted passes to the next.
+    /// Leaves the wait list. Whatever this waiter was woken for or granted passes to the next.
     #[inline]
     pub(super) fn cancel<T>(&mut self, shared: &Shared<T>) {
-        if self.is_in_line() {
+        if self.is_registered() {
             either!(shared.engine(), engine => self.leave(engine));
         }
     }
 
     fn leave<T, M: Meter<T>>(&mut self, engine: &Engine<T, M>) {
-        if let Some(granted) = self
-            .ticket
-            .take()
-            .and_then(|ticket| engine.leave_producers(ticket))
-        {
-            self.give_back(granted);
+        if (self.ticket.take()).is_some_and(|ticket| producers::leave(engine, ticket)) {
+            self.give_back(engine.redeem(self.need.places));
         }
     }
 
     fn give_back<T, M: Meter<T>>(&self, granted: Places<'_, T, M>) {
-        drop(Grant::inherit(
+        drop(HeldPlace::inherit(
             granted,
             M::recharged(M::Tag::default(), self.charge()),
         ));

@@ -31,7 +31,7 @@ impl<T> Stream for TakeStream<T> {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let Self { consumer, waiter } = self.get_mut();
-        cooperate(cx, |waker| waiter.poll(consumer, Some(waker)))
+        cooperate(cx, |waker| waiter.poll(consumer, waker))
     }
 }
 

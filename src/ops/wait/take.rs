@@ -7,23 +7,19 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::coop::cooperate;
+use super::watcher::{Wake, Watcher};
 use crate::meter::{Meter, either, out_of_line};
 use crate::ops::consume;
-use crate::raw::{Consumer, Engine, Shared, Taker, Want};
-use crate::sleep::{Ticket, block};
-
-/// Where a taker has left its waker.
-#[derive(Clone, Copy)]
-enum Bed {
-    Nowhere,
-    Bell,
-    Takers(Ticket),
-    Watchers(Ticket),
-}
+use crate::raw::{Consumer, Engine, Shared, Taker};
+use crate::sleep::{Attempt, Ticket, block};
+use crate::wake::{Waitable, Want, takers};
 
 /// One call's wait for an item. Its owner must [`cancel`](Self::cancel) it when giving up.
+///
+/// It sleeps among the takers, but as a watcher if it cannot take turns or is behind a store in flight.
 pub(super) struct TakeWaiter {
-    bed: Bed,
+    turn: Option<Ticket>,
+    watcher: Watcher,
     /// Whether it may be the only one woken for an item. That needs it to come back, or be cancelled.
     takes_turns: bool,
     has_looked: bool,
@@ -33,34 +29,42 @@ impl TakeWaiter {
     #[inline]
     pub(super) fn new(takes_turns: bool) -> Self {
         Self {
-            bed: Bed::Nowhere,
+            turn: None,
+            watcher: Watcher::default(),
             takes_turns,
             has_looked: false,
         }
     }
 
-    /// With no waker, it only tries. `None` means that the queue is finished.
+    /// `None` means that the queue is finished.
     #[inline(always)]
-    pub(super) fn poll<T>(
+    pub(super) fn poll<T>(&mut self, consumer: &mut Consumer<T>, waker: &Waker) -> Poll<Option<T>> {
+        let attempt = self.attempt(consumer, Some(waker));
+        self.watcher.for_task(consumer.shared(), attempt, waker)
+    }
+
+    /// With no waker, it only tries.
+    #[inline(always)]
+    fn attempt<T>(
         &mut self,
         consumer: &mut Consumer<T>,
         waker: Option<&Waker>,
-    ) -> Poll<Option<T>> {
+    ) -> Attempt<Option<T>> {
         if let Some(item) = consume::try_take(consumer) {
             self.cancel(consumer.shared());
-            return Poll::Ready(Some(item));
+            return Attempt::Ready(Some(item));
         }
         out_of_line(
-            move || either!(consumer.taker(), mut taker => self.poll_empty(&mut taker, waker)),
+            move || either!(consumer.taker(), mut taker => self.after_empty(&mut taker, waker)),
         )
     }
 
     /// Follows a take that found nothing.
-    fn poll_empty<T, M: Meter<T>>(
+    fn after_empty<T, M: Meter<T>>(
         &mut self,
         taker: &mut Taker<'_, T, M>,
         waker: Option<&Waker>,
-    ) -> Poll<Option<T>> {
+    ) -> Attempt<Option<T>> {
         let engine = taker.engine();
         loop {
             // A thread that is spinning keeps off the counter's cache line, which a producer needs next.
@@ -69,82 +73,54 @@ impl TakeWaiter {
             let looks_for_end = waker.is_some() || is_first_look && engine.may_be_closed();
             if looks_for_end && engine.is_finished() {
                 self.leave(engine);
-                return Poll::Ready(None);
+                return Attempt::Ready(None);
             }
-            if waker.is_none_or(|waker| self.sleep(taker, waker)) {
-                return Poll::Pending;
+            match waker.map_or(Attempt::Pending, |waker| self.sleep(engine, waker)) {
+                Attempt::Pending => return Attempt::Pending,
+                Attempt::Stalled => return Attempt::Stalled,
+                Attempt::Ready(_) => {}
             }
             if let Some(item) = consume::take(taker) {
                 self.leave(engine);
-                return Poll::Ready(Some(item));
+                return Attempt::Ready(Some(item));
             }
         }
     }
 
-    /// Returns whether `waker` will be called. If not, there may be an item now, or the end.
-    fn sleep<T, M: Meter<T>>(&mut self, taker: &mut Taker<'_, T, M>, waker: &Waker) -> bool {
-        let engine = taker.engine();
-        if let Some(position) = engine.first_in_flight(engine.counter().load(), 1) {
-            return !engine.lands_soon(position)
-                && self
-                    .among_watchers(engine, |ticket| engine.await_store(position, ticket, waker));
+    /// `Ready` if there may be an item now, or the end.
+    fn sleep<T, M: Meter<T>>(&mut self, engine: &Engine<T, M>, waker: &Waker) -> Attempt<Wake> {
+        let is_alone = !engine.is_multi_consumer();
+        if (self.takes_turns || is_alone) && engine.first_in_flight(engine.load(), 1).is_none() {
+            self.watcher.leave(engine);
+            // A single consumer always has the first ticket, so it replaces even a call that was leaked.
+            let turn = self.turn.or(is_alone.then_some(0));
+            self.turn = Some(takers::sleep(engine, turn, waker));
+            return Attempt::Pending;
         }
-        if let Bed::Watchers(_) = self.bed {
-            self.leave(engine);
+        let attempt = self.watcher.attempt_in(engine, Want::items(1), Some(waker));
+        if !matches!(attempt, Attempt::Ready(_)) {
+            self.leave_turn(engine);
         }
-        let turn = if let Bed::Takers(ticket) = self.bed {
-            Some(ticket)
-        } else {
-            None
-        };
-        if let Some(ticket) = self
-            .takes_turns
-            .then(|| engine.await_item(turn, waker))
-            .flatten()
-        {
-            self.bed = Bed::Takers(ticket);
-            return true;
-        }
-        let word = match taker.hang_bell(waker) {
-            Some(word) => {
-                self.bed = Bed::Bell;
-                word
-            }
-            None => self.among_watchers(engine, |ticket| {
-                engine.await_items(ticket, waker, Want::items(1))
-            }),
-        };
-        !engine.counter().is_finished(word) && engine.deliverable(word) == 0
-    }
-
-    /// Leaves any other bed, and lets `join` put this waiter among the watchers.
-    fn among_watchers<T, M: Meter<T>, R>(
-        &mut self,
-        engine: &Engine<T, M>,
-        join: impl FnOnce(&mut Option<Ticket>) -> R,
-    ) -> R {
-        self.leave(engine);
-        let mut ticket = None;
-        let result = join(&mut ticket);
-        self.bed = ticket.map_or(Bed::Nowhere, Bed::Watchers);
-        result
+        attempt
     }
 
     /// Takes back the waker. An item that this waiter was woken for passes to the next.
     #[inline(always)]
     pub(super) fn cancel<T>(&mut self, shared: &Shared<T>) {
-        if !matches!(self.bed, Bed::Nowhere) {
+        if self.turn.is_some() || self.watcher.is_registered() {
             either!(shared.engine(), engine => self.leave(engine));
         }
     }
 
     #[inline(never)]
-    fn leave<T, M: Meter<T>>(&mut self, engine: &Engine<T, M>) {
-        match mem::replace(&mut self.bed, Bed::Nowhere) {
-            Bed::Nowhere => {}
-            Bed::Bell => engine.take_down_bell(),
-            Bed::Takers(ticket) => engine.leave_takers(ticket),
-            Bed::Watchers(ticket) => engine.leave_watchers(ticket),
+    fn leave(&mut self, queue: &impl Waitable) {
+        self.watcher.leave(queue);
+        self.leave_turn(queue);
+    }
+
+    fn leave_turn(&mut self, queue: &impl Waitable) {
+        if let Some(ticket) = self.turn.take() {
+            takers::leave(queue, ticket);
         }
     }
 }
@@ -154,7 +130,7 @@ pub(crate) fn take_timeout<T>(consumer: &mut Consumer<T>, timeout: Duration) -> 
     consume::try_take(consumer).or_else(|| {
         out_of_line(move || {
             let TakeFuture { consumer, waiter } = &mut TakeFuture::new(consumer);
-            block(timeout, |waker| waiter.poll(consumer, waker)).flatten()
+            block(timeout, |waker| waiter.attempt(consumer, waker)).flatten()
         })
     })
 }
@@ -183,7 +159,7 @@ impl<T> Future for TakeFuture<'_, T> {
         cooperate(
             cx,
             #[inline(always)]
-            |waker| waiter.poll(consumer, Some(waker)),
+            |waker| waiter.poll(consumer, waker),
         )
     }
 }

@@ -1,15 +1,15 @@
 //! The multi-consumer ring: the stamped slots of Dmitry Vyukov's bounded queue, with the permit
 //! counter in place of its test for a full ring.
 //!
-//! A consumer that sees the oldest items published makes them its own with one swap on the head, moves
-//! them out, and marks each slot as awaiting the next lap. Consumers finish out of order, and the swap
+//! A consumer that sees the oldest items published makes them its own with one CAS on the head, moves
+//! them out, and marks each slot as awaiting the next lap. Consumers finish out of order, and the CAS
 //! may already have freed the place, so a producer waits for that mark before it writes.
 //!
 //! The head is part of the [tally](crate::raw::tally)'s word.
 
 use super::slots::{Slot, Slots};
 use crate::raw::tally::Tally;
-use crate::sync::{Backoff, StandBack};
+use crate::sync::{Backoff, CasBackoff};
 
 /// Consecutive positions that one consumer has made its own.
 pub(super) struct Run {
@@ -88,7 +88,7 @@ impl<V> MpmcRing<V> {
 /// Moves the head past as many items as `published_from` finds there.
 #[inline(always)]
 fn pick(tally: &Tally, defer: bool, mut published_from: impl FnMut(u32) -> usize) -> Option<Run> {
-    let mut stand_back = StandBack::new();
+    let mut backoff = CasBackoff::new();
     let mut seen = tally.read();
     loop {
         let (first, deferred) = (seen.head(), defer && seen.can_defer());
@@ -103,13 +103,13 @@ fn pick(tally: &Tally, defer: bool, mut published_from: impl FnMut(u32) -> usize
         seen = tally.read();
         if seen.head() != first {
             // Another consumer took the item. Let it keep the cache line for a run of them.
-            stand_back.pause();
+            backoff.pause();
             seen = tally.read();
         } else if len == 0 {
             // The oldest position has no item yet: the ring is empty, or its store is in flight.
             return None;
         }
-        // Otherwise only the tally changed under the swap.
+        // Otherwise only the tally changed under the CAS.
     }
 }
 
@@ -120,12 +120,12 @@ fn pick(tally: &Tally, defer: bool, mut published_from: impl FnMut(u32) -> usize
 /// Its position is in a [`Run`] of the caller's, and has not been read.
 #[inline(always)]
 unsafe fn read<V>(slot: Slot<'_, V>, len: u32) -> (V, u32) {
-    // `pick` saw it published, unless this thread stalled before its swap while the 48-bit head came
+    // `pick` saw it published, unless this thread stalled before its CAS while the 48-bit head came
     // right round. Looking again keeps even that from reading an empty slot.
     let failures = slot
         .published()
         .unwrap_or_else(move || wait_for(move || slot.published()));
-    // SAFETY: the item is published, and the swap made it this caller's.
+    // SAFETY: the item is published, and the CAS made it this caller's.
     let value = unsafe { slot.read() };
     slot.vacate(len);
     (value, failures)

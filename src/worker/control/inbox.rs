@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::vec::Vec;
 
-use crate::sleep::wake_contained;
 use crate::sync::{Mutex, lock};
 
 /// The numbers that have been signalled, and whom to wake for the next. Its lock is held for a few
@@ -44,7 +43,7 @@ impl Inbox {
 /// Wakes the reader, and signals nothing.
 impl Wake for Inbox {
     fn wake(self: Arc<Self>) {
-        self.forget_reader().map(wake_contained);
+        self.forget_reader().into_iter().for_each(Waker::wake);
     }
 }
 
@@ -61,6 +60,7 @@ impl Wake for Signal {
             numbers.push(self.1);
             reader.take()
         };
-        reader.map(wake_contained);
+        // This waker stands in for the reader, so the call is not put off as a nested one would be.
+        reader.into_iter().for_each(Waker::wake);
     }
 }

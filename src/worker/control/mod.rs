@@ -72,13 +72,17 @@ impl<T> Control<T> {
     /// Runs `change` under the lock, and does what the machine then asks. Wakers are called after the
     /// lock is released, those of the queues' producers included.
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>) -> R) -> R {
-        defer_wakes(|| {
+        let (result, mut all_ran) = defer_wakes(|| {
             let mut state = lock(&self.state);
             let result = change(&mut state);
             state.act_on_notices();
             self.stopped.store(state.machine.is_stopped(), Relaxed);
             result
-        })
+        });
+        while !all_ran {
+            all_ran = defer_wakes(|| lock(&self.state).notify_broken_waker()).1;
+        }
+        result
     }
 
     pub(super) fn is_stopped(&self) -> bool {

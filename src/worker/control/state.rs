@@ -16,7 +16,7 @@ use std::vec::Vec;
 use super::deadlines::Deadlines;
 use super::inbox::Inbox;
 use crate::raw::Consumer;
-use crate::sleep::wake_contained;
+use crate::sleep::{Attempt, wake};
 use crate::sync::Instant;
 use crate::worker::intake::{Intake, QueueView};
 use crate::worker::machine::{
@@ -154,6 +154,10 @@ impl<T> State<T> {
         self.intakes.values().for_each(|intake| intake.view.close());
     }
 
+    pub(super) fn notify_broken_waker(&mut self) {
+        (self.intakes.values()).for_each(|intake| intake.view.notify_broken_waker());
+    }
+
     pub(in crate::worker) fn report(&self) -> WorkerReport {
         let mut report = self.machine.totals();
         let former = self.former_queues.iter().map(|(queue, _)| queue);
@@ -267,24 +271,24 @@ impl<T> State<T> {
         }
     }
 
-    /// The next batch of the hand-over, if there is one. Pending behind a store in flight.
+    /// The next batch of the hand-over, if there is one. It waits behind a store in flight.
     pub(in crate::worker) fn poll_leftover(
         &mut self,
         waker: Option<&Waker>,
-    ) -> Poll<Option<(Vec<T>, Abandonment)>> {
+    ) -> Attempt<Option<(Vec<T>, Abandonment)>> {
         let limit = self.settings.batch_limit;
         loop {
             let queue = match self.machine.poll_hand_over() {
                 Some(Leftover::Cut(queue)) => queue,
                 Some(Leftover::Batch(items, abandonment)) => {
-                    return Poll::Ready(Some((items, abandonment)));
+                    return Attempt::Ready(Some((items, abandonment)));
                 }
-                None => return Poll::Ready(None),
+                None => return Attempt::Ready(None),
             };
             let intake = self.intake(queue);
             let (load, cut) = intake.cut(Vec::new(), limit);
-            if load.items.is_empty() && cut.left > 0 && intake.poll_store(waker).is_pending() {
-                return Poll::Pending;
+            if load.items.is_empty() && cut.left > 0 && !intake.has_store_landed(waker) {
+                return Attempt::Stalled;
             }
             self.machine.handle_leftover_cut(load, cut);
         }
@@ -336,7 +340,7 @@ impl<T> State<T> {
         while let Some(notice) = self.machine.poll_notice() {
             match notice {
                 Notice::Timer(command) => needs_leader |= self.run_timer(command),
-                Notice::Answered(call) => _ = self.callers.remove(&call).map(wake_contained),
+                Notice::Answered(call) => _ = self.callers.remove(&call).map(wake),
                 Notice::AlertLanes => self.alert_lanes(),
                 Notice::CountQueues => {
                     let stored = |(&id, intake): (_, &Intake<T>)| (id, intake.view.stored());
@@ -358,14 +362,14 @@ impl<T> State<T> {
             .leader
             .filter(|_| needs_leader || self.machine.has_work())
         {
-            self.lanes[leader].waker.clone().map(wake_contained);
+            self.lanes[leader].waker.clone().map(wake);
         }
         if self.runner.is_some() && self.machine.has_collector_work() {
-            self.runner.take().map(wake_contained);
+            self.runner.take().map(wake);
         }
         for (goal, waker) in mem::take(&mut self.awaiting_goals) {
             match goal.is_reached(&self.machine) {
-                true => _ = wake_contained(waker),
+                true => _ = wake(waker),
                 false => self.awaiting_goals.push((goal, waker)),
             }
         }
@@ -381,7 +385,7 @@ impl<T> State<T> {
             }
             Timekeeping::Task { commands, task } => {
                 commands.push(command);
-                wake_contained(task.clone());
+                wake(task.clone());
                 false
             }
         }
@@ -389,7 +393,7 @@ impl<T> State<T> {
 
     fn alert_lanes(&mut self) {
         for waker in self.lanes.iter().filter_map(|lane| lane.waker.clone()) {
-            wake_contained(waker);
+            wake(waker);
         }
     }
 }

@@ -7,11 +7,9 @@ use std::sync::Arc;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use crate::sync::Instant;
+use crate::sync::{HAS_CLOCK, Instant};
 use crate::worker::control::{Grid, Inbox};
 use crate::worker::machine::{TimerCommand, TimerId};
-
-const HAS_CLOCK: bool = cfg!(not(all(target_family = "wasm", target_os = "unknown")));
 
 /// Each sleep has a waker of its own, so only those that have woken are polled.
 pub(in crate::worker) struct Alarms<S, F> {

@@ -9,17 +9,16 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Waker};
 use std::vec::Vec;
 
-use crate::sleep::Parker;
-use crate::sync::{thread, thread_local};
+use crate::sleep::ThreadWaker;
+use crate::sync::{Instant, Parker, const_thread_local, thread};
 use crate::worker::callbacks::Callbacks;
 use crate::worker::collector::{self, Collector};
 use crate::worker::control::{Control, Sleeper};
 use crate::worker::exporter::AsyncExporter;
 use crate::worker::lane::{self, Reach};
 
-thread_local! {
+const_thread_local! {
     /// The identity of the worker that this thread belongs to, or zero.
-    #[allow(clippy::missing_const_for_thread_local)] // Loom's macro has no `const` form.
     static OWNER: Cell<usize> = Cell::new(0);
 }
 
@@ -131,14 +130,17 @@ impl Threads {
 
 /// Runs the future that `start` makes on the calling thread.
 fn run<T, F: Future>(control: &Control<T>, sleeper: Sleeper, start: impl FnOnce(Waker) -> F) {
-    let parker = Parker::current();
-    let waker = Waker::from(Arc::clone(&parker));
+    let parker = Parker::new();
+    let waker = ThreadWaker::of(&parker);
     let mut future = pin!(start(waker.clone()));
     while future
         .as_mut()
         .poll(&mut Context::from_waker(&waker))
         .is_pending()
     {
-        parker.sleep(control.update(|state| state.set_alarm(sleeper)));
+        match control.update(|state| state.set_alarm(sleeper)) {
+            Some(alarm) => parker.park_timeout(alarm.saturating_duration_since(Instant::now())),
+            None => parker.park(),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Pausing after a lost swap.
+//! Pausing after a lost CAS.
 
 use core::ops::Range;
 
@@ -7,11 +7,11 @@ use super::pause;
 /// The first and the longest pause, in pause instructions.
 const PAUSES: Range<u32> = 64..256;
 
-/// Moving a cache line costs more than several swaps on it. So the loser of a race keeps away for long
+/// Moving a cache line costs more than several CASes on it. So the loser of a race keeps away for long
 /// enough that the winner gets through a run of items. It waits for nobody.
-pub(crate) struct StandBack(u32);
+pub(crate) struct CasBackoff(u32);
 
-impl StandBack {
+impl CasBackoff {
     #[inline]
     pub(crate) fn new() -> Self {
         Self(PAUSES.start)

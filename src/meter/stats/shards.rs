@@ -1,13 +1,13 @@
-//! Gives each thread a lane: an index into every queue's counters that no other live thread has.
+//! Gives each thread a shard: an index into every queue's counters that no other live thread has.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-/// Lanes below this have one owner at a time.
+/// Shards below this have one owner at a time.
 const OWNED: usize = u64::BITS as usize;
 /// Further threads, and those that are exiting, share the rest.
-pub(super) const LANES: usize = OWNED + 16;
+pub(super) const SHARDS: usize = OWNED + 16;
 
 const UNASSIGNED: usize = usize::MAX;
 
@@ -15,37 +15,37 @@ static TAKEN: AtomicU64 = AtomicU64::new(0);
 static SHARERS: AtomicUsize = AtomicUsize::new(0);
 
 std::thread_local! {
-    /// Apart from `TENANCY`, because a value without a destructor is one load away.
-    static LANE: Cell<usize> = const { Cell::new(UNASSIGNED) };
-    static TENANCY: Tenancy = const { Tenancy };
+    /// Apart from `GUARD`, because a value without a destructor is one load away.
+    static SHARD: Cell<usize> = const { Cell::new(UNASSIGNED) };
+    static GUARD: ShardGuard = const { ShardGuard };
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Lane(usize);
+pub(super) struct Shard(usize);
 
-impl Lane {
+impl Shard {
     #[inline]
     pub(super) fn current() -> Self {
-        match LANE.get() {
+        match SHARD.get() {
             UNASSIGNED => Self::assign(),
-            lane => Self(lane),
+            shard => Self(shard),
         }
     }
 
     #[cold]
     fn assign() -> Self {
-        let take = |_: &Tenancy| {
+        let take = |_: &ShardGuard| {
             let lowest_free = |taken: u64| taken.checked_add(1).map(|next| taken | next);
-            // Acquire pairs with `Tenancy::drop`: this thread counts on from the last owner's values.
-            // No model needs this Acquire: lanes are process-wide statics, so they are not in loom.
+            // Acquire pairs with `ShardGuard::drop`: this thread counts on from the last owner's values.
+            // No model needs this Acquire: shards are process-wide statics, so they are not in loom.
             TAKEN.fetch_update(Acquire, Relaxed, lowest_free).ok()
         };
-        let lane = match TENANCY.try_with(take) {
+        let shard = match GUARD.try_with(take) {
             Ok(Some(taken)) => taken.trailing_ones() as usize,
             _ => shared_lane(),
         };
-        LANE.set(lane);
-        Self(lane)
+        SHARD.set(shard);
+        Self(shard)
     }
 
     #[inline]
@@ -53,7 +53,7 @@ impl Lane {
         self.0
     }
 
-    /// Adds one to a counter of this lane, with no locked instruction if the lane is owned. Returns
+    /// Adds one to a counter of this shard, with no locked instruction if the shard is owned. Returns
     /// the value before.
     #[inline]
     pub(super) fn bump(self, counter: &AtomicU64) -> u64 {
@@ -67,19 +67,19 @@ impl Lane {
 }
 
 fn shared_lane() -> usize {
-    OWNED + SHARERS.fetch_add(1, Relaxed) % (LANES - OWNED)
+    OWNED + SHARERS.fetch_add(1, Relaxed) % (SHARDS - OWNED)
 }
 
-/// Frees the thread's lane when it exits.
-struct Tenancy;
+/// Frees the thread's shard when it exits.
+struct ShardGuard;
 
-impl Drop for Tenancy {
+impl Drop for ShardGuard {
     fn drop(&mut self) {
-        let lane = LANE.replace(shared_lane());
-        if lane < OWNED {
+        let shard = SHARD.replace(shared_lane());
+        if shard < OWNED {
             // Release pairs with `assign`.
-            // No model needs this Release: as there, lanes are not in loom.
-            TAKEN.fetch_and(!(1 << lane), Release);
+            // No model needs this Release: as there, shards are not in loom.
+            TAKEN.fetch_and(!(1 << shard), Release);
         }
     }
 }

@@ -11,13 +11,13 @@ use crate::sync::Backoff;
 #[cfg(feature = "std")]
 const LIMIT_AFTER_FORK: Duration = Duration::from_secs(1);
 
-pub(super) struct Patience {
+pub(super) struct StoreWait {
     backoff: Backoff,
     #[cfg(feature = "std")]
     since: Option<Instant>,
 }
 
-impl Patience {
+impl StoreWait {
     pub(super) fn new() -> Self {
         Self {
             backoff: Backoff::new(),

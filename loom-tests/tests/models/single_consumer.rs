@@ -1,5 +1,4 @@
-//! The single consumer's bell: one cell for a waker, with no lock. Loom fails an access to the cell
-//! that is not ordered after the last one.
+//! The single consumer, whose every call has the same ticket among the takers.
 
 use permitq_loom::Producer;
 
@@ -8,7 +7,7 @@ use crate::queue::Backing::Mpsc;
 use crate::support::explore;
 
 #[test]
-fn a_second_poll_against_a_ringer() {
+fn a_second_poll_against_a_producer() {
     explore(3, &[false, true], |order| {
         let queue = Fixture::new(Mpsc, 1, &[]);
         let take = queue.take_task().asleep().nudged();
@@ -29,9 +28,9 @@ fn a_second_poll_against_close() {
     });
 }
 
-/// The consumer takes the item and comes back for the next while the ringer still has the cell.
+/// The consumer takes the item and comes back for the next while the producer is still waking it.
 #[test]
-fn the_next_wait_against_a_slow_ringer() {
+fn the_next_wait_against_a_slow_producer() {
     explore(3, &[[Some(1), Some(2)]], |order| {
         let queue = Fixture::new(Mpsc, 2, &[]);
         let take = queue.take_two_task().asleep().nudged();
@@ -42,9 +41,9 @@ fn the_next_wait_against_a_slow_ringer() {
     });
 }
 
-/// The ringer may wake the task that has gone, and the one that follows must still get the item.
+/// The producer may wake the task that has gone, and the one that follows must still get the item.
 #[test]
-fn a_change_of_task_against_a_ringer() {
+fn a_change_of_task_against_a_producer() {
     explore(3, &[false, true], |order| {
         let queue = Fixture::new(Mpsc, 1, &[]);
         let (old, new) = (queue.take_task().asleep(), queue.take_task());
@@ -62,7 +61,7 @@ fn a_change_of_task_against_a_ringer() {
 }
 
 #[test]
-fn two_ringers_wake_one_consumer() {
+fn two_producers_wake_one_consumer() {
     explore(2, &[[Some(1), Some(2)], [Some(2), Some(1)]], |order| {
         let queue = Fixture::new(Mpsc, 2, &[]);
         let take = queue.take_two_task().asleep();

@@ -1,0 +1,23 @@
+//! Those who wait for `close`. They need no flag, since every `close` looks for them.
+
+use std::task::Waker;
+
+use super::Sleepers;
+use crate::sleep::{Crowd, Ticket, drop_contained};
+
+/// The caller must then look once more.
+pub(crate) fn sleep(sleepers: &Sleepers, ticket: Option<Ticket>, waker: &Waker) -> Ticket {
+    let waker = waker.clone();
+    let (ticket, old) =
+        (sleepers.closers).change(|crowd| crowd.sleep(ticket, waker), Crowd::review);
+    drop_contained(old);
+    ticket
+}
+
+pub(crate) fn leave(sleepers: &Sleepers, ticket: Ticket) {
+    drop_contained((sleepers.closers).change(|crowd| crowd.list.remove(ticket), Crowd::review));
+}
+
+pub(super) fn notify(sleepers: &Sleepers) {
+    sleepers.closers.notify(Crowd::review);
+}
