@@ -12,7 +12,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Barrier, Mutex};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{mem, thread};
 
 use permitq::{
@@ -159,25 +159,6 @@ fn admission_never_hangs_on_the_sleepers_lock() {
         let queue = MpscQueue::budgeted(8, 100);
         let _held = queue.try_reserve_sized(1).unwrap();
         fork_with_the_line_locked(&queue.producer(), || queue.reserve_sized_async(100));
-    });
-}
-
-/// The linked queue allocates inside its first store, so that is one that can be stalled.
-#[test]
-fn clearing_gives_up_on_a_store_that_will_never_end() {
-    watchdog(|| {
-        let mut queue = LinkedQueue::empty(8);
-        let producer = queue.producer();
-        let store = || {
-            STALL_NEXT.set(true);
-            producer.try_push(1).unwrap();
-        };
-        fork_while_stalled(store, || {
-            let start = Instant::now();
-            assert_eq!(queue.close_and_clear(), 0);
-            assert!(start.elapsed() >= Duration::from_secs(1));
-        });
-        assert_eq!(queue.drained(), [1]);
     });
 }
 

@@ -188,6 +188,14 @@ fn a_linked_queue_allocates_nothing_for_its_capacity() {
 }
 
 #[test]
+fn thousands_of_linked_queues_are_cheap() {
+    let (queue, idle) = measure(|| black_box(LinkedQueue::new(512)));
+    let (_, one_item) = measure(|| permitq::WorkQueue::try_push(&queue, [0_u8; 64]));
+    assert!(idle.net_bytes <= 3072, "{idle:?}");
+    assert!(idle.net_bytes + one_item.net_bytes <= 6000, "{one_item:?}");
+}
+
+#[test]
 fn a_linked_queue_gives_memory_back_after_a_burst() {
     const BURST: usize = 10_000;
     let ways_to_empty: [fn(&mut Queue<u64>) -> usize; 3] = [
@@ -206,7 +214,10 @@ fn a_linked_queue_gives_memory_back_after_a_burst() {
             assert_eq!((batch.admitted, removed), (BURST, BURST));
             assert!(grown.net_bytes >= 8 * BURST as i64);
             kept += grown.net_bytes + shrunk.net_bytes;
-            assert!(kept <= 4096, "kept {kept} bytes, more than one block");
+            assert!(
+                kept <= 5000,
+                "kept {kept} bytes, more than a block and a spare"
+            );
         }
     }
 }

@@ -2,6 +2,9 @@
 //! store lands.
 #![cfg(target_os = "linux")]
 
+#[allow(dead_code)]
+#[path = "waiting/child.rs"]
+mod child;
 #[macro_use]
 #[path = "waiting/harness.rs"]
 mod harness;
@@ -200,4 +203,47 @@ fn a_flush_sleeps<Q: Queue>() {
         items.extend(batches.try_iter().flatten());
         assert_eq!(items, Vec::from_iter(0..count));
     });
+}
+
+/// Items so large that a block has pages of its own, and so can be protected as a ring is.
+#[test]
+fn a_linked_queues_timeouts_hold_behind_a_half_written_item() {
+    use permitq::{LinkedQueue, WorkQueue, WorkerError};
+
+    harness::watchdog(|| {
+        let (mut queue, brief) = (LinkedQueue::new(8), Duration::from_millis(2));
+        let mut other = queue.clone();
+        let push_first =
+            || assert!(other.try_push([0_u8; 4096]).is_ok() && other.try_take().is_some());
+        let stopped = Stopped::in_linked_slot(&queue, push_first, [1; 4096]);
+        queue.try_push([2; 4096]).unwrap();
+
+        assert!(queue.take_timeout(brief).is_none());
+        assert_eq!(queue.wait(1, brief), Wake::TimedOut);
+        drop(Task::asleep_after_yielding(queue.take_async()));
+        let (exported, firsts) = channel();
+        let export = move |batch: &mut Vec<[u8; 4096]>| {
+            batch.iter().try_for_each(|item| exported.send(item[0]))
+        };
+        let worker = BatchWorker::builder(queue).spawn(export).unwrap();
+        assert!(matches!(
+            worker.flush(brief),
+            Err(WorkerError::TimedOut { .. })
+        ));
+
+        stopped.resume();
+        worker.flush(HOUR).unwrap();
+        assert_eq!(Vec::from_iter(firsts.try_iter()), [1, 2]);
+    });
+}
+
+#[test]
+fn clearing_in_a_forked_child_gives_up_on_a_store_that_will_never_end() {
+    use permitq::{MpscQueue, WorkQueue};
+
+    let (mut queue, stopped) = Stopped::in_first_store(|| MpscQueue::new(1024), 7);
+    let status = child::in_child(|| assert_eq!(queue.close_and_clear(), 0));
+    assert!(status.success(), "the child ended with {status}");
+    stopped.resume();
+    assert_eq!(queue.try_take(), Some(7));
 }

@@ -84,6 +84,23 @@ impl<T> Meter<T> for Metered<T> {
         }
     }
 
+    #[inline(always)]
+    fn deliver(&self, _items: usize, bytes: usize) {
+        if let Some(budget) = self.budget() {
+            budget.release(bytes);
+        }
+        #[cfg(feature = "stats")]
+        if let Some(recorder) = self.recorder.as_ref().filter(|_| _items > 0) {
+            recorder.count_many(Event::Processed, _items as u64);
+        }
+    }
+
+    #[cfg(feature = "stats")]
+    #[inline]
+    fn is_timed(&self) -> bool {
+        self.recorder.as_ref().is_some_and(Recorder::is_timed)
+    }
+
     #[cfg(feature = "stats")]
     #[inline(always)]
     fn admitted(&self, opened: Tag, pending: impl FnOnce() -> usize) {

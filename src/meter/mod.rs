@@ -78,6 +78,17 @@ pub(crate) trait Meter<T> {
     #[inline]
     fn release(&self, _tag: Self::Tag) {}
 
+    /// A consumer has removed `items` for good, which held `bytes`. As for [`release`](Self::release), their
+    /// places must go back after this.
+    #[inline]
+    fn deliver(&self, _items: usize, _bytes: usize) {}
+
+    /// Whether any tag may be of a timed item.
+    #[inline]
+    fn is_timed(&self) -> bool {
+        false
+    }
+
     #[inline]
     fn count(&self, _event: Event) {}
 }

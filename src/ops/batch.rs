@@ -66,19 +66,14 @@ fn put_in_groups<T, M: Meter<T>, I: Iterator, const N: usize>(
     mut build: impl FnMut(I::Item) -> Option<T>,
 ) -> BatchAdmission<I> {
     let mut buffer = [const { MaybeUninit::uninit() }; N];
-    // A budget must be looked at again after every item.
-    let group = if engine.meter.budget().is_some() {
-        1
-    } else {
-        N
-    };
+    let budget = engine.meter.budget();
     let (mut admitted, mut declined) = (0, 0);
     let refused = 'source: loop {
         let (promised, at_most) = source.size_hint();
         if at_most == Some(0) {
             break None;
         }
-        let places = match admit::claim_unsized(engine, 1, promised.clamp(1, group)) {
+        let places = match admit::claim_unsized(engine, 1, promised.clamp(1, N)) {
             Ok(places) => places,
             Err(reason) => break Some(admit::refuse(engine, reason)),
         };
@@ -86,7 +81,11 @@ fn put_in_groups<T, M: Meter<T>, I: Iterator, const N: usize>(
         // built items from the consumer nor outlive a `close`.
         let turns = places.len();
         let mut stage = Stage::new(places, &mut buffer);
-        for _ in 0..turns {
+        for turn in 0..turns {
+            // Each item of unknown size needs a byte free, as the claim made sure for the first.
+            if turn > 0 && budget.is_some_and(|budget| budget.check(1).is_err()) {
+                break;
+            }
             let Some(element) = source.next() else {
                 break 'source None;
             };

@@ -2,20 +2,26 @@
 
 use alloc::vec::Vec;
 
-use crate::meter::{Event, Meter, dispatch};
+use crate::meter::{Meter, dispatch};
 use crate::raw::{Consumer, Engine, Taker};
 
 /// Accounts for an item that is leaving for good.
 #[inline(always)]
 fn deliver<T, M: Meter<T>>(engine: &Engine<T, M>, tag: M::Tag) {
     engine.meter.dequeued(tag);
-    engine.meter.release(tag);
-    engine.meter.count(Event::Processed);
+    engine.meter.deliver(1, M::charged(tag));
 }
 
 #[inline(always)]
 pub(crate) fn try_take<T>(consumer: &mut Consumer<T>) -> Option<T> {
     dispatch!(consumer.taker(), mut taker => take(&mut taker))
+}
+
+/// For a call that will sleep behind a store in flight, if it must.
+#[cfg(feature = "std")]
+#[inline(always)]
+pub(crate) fn try_take_visible<T>(consumer: &mut Consumer<T>) -> Option<T> {
+    dispatch!(consumer.taker(), taker => take(&mut taker.without_waiting()))
 }
 
 /// Removes one item and frees its place.
@@ -52,8 +58,8 @@ pub(crate) fn process_batch<T, M: Meter<T>>(
     mut work: impl FnMut(T),
 ) -> usize {
     let engine = taker.engine();
-    taker.drain(limit, |(item, tag)| {
-        deliver(engine, tag);
+    taker.drain(limit, |item, tag| {
+        engine.meter.dequeued(tag);
         engine.meter.timed(tag, || work(item));
     })
 }
@@ -64,16 +70,13 @@ pub(crate) fn drain_into<T, M: Meter<T>>(
     items: &mut Vec<T>,
     limit: usize,
 ) -> usize {
-    // A meter must hear of each item, so only a plain queue can move a run of them at once.
-    if let Some(taken) = (!M::ACTIVE)
-        .then(|| taker.drain_runs(items, limit))
-        .flatten()
-    {
-        return taken;
+    let meter = &taker.engine().meter;
+    if !meter.is_timed() {
+        return taker.drain_into(items, limit);
     }
-    let engine = taker.engine();
-    taker.drain(limit, |(item, tag)| {
-        deliver(engine, tag);
+    // Timing an item takes a lock, which must not be done while a position is held.
+    taker.drain(limit, |item, tag| {
+        meter.dequeued(tag);
         items.push(item);
     })
 }

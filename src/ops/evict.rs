@@ -40,7 +40,7 @@ fn hold_evicting<T, M: Meter<T>>(
     let mut held: Option<HeldPlace<'_, T, M>> = None;
     let is_enough = |held: &mut HeldPlace<'_, T, M>| held.cover(estimate.unwrap_or(1));
     loop {
-        let word = engine.counter().load();
+        let has_stayed_empty = engine.empty_since_now();
         if let Some(place) = held.take_if(is_enough) {
             return Ok(place);
         }
@@ -50,10 +50,8 @@ fn hold_evicting<T, M: Meter<T>>(
                 granted => return granted.map_err(|reason| admit::refuse(engine, reason)),
             }
         }
-        let Some((((oldest, tag), _), place)) =
-            Taker::shared(engine).and_then(|mut taker| taker.take())
-        else {
-            if engine.is_empty_since(word) {
+        let Some((((oldest, tag), _), place)) = Taker::take_shared(engine) else {
+            if has_stayed_empty() {
                 return Err(admit::refuse(engine, Refused::Full));
             }
             // Either a store is in flight, or a consumer came first and a place may be free.

@@ -9,7 +9,7 @@ use core::mem::{self, ManuallyDrop};
 use super::admit::{self, Admission};
 use super::reserve::Reservation;
 use crate::error::{Refused, Rejected};
-use crate::meter::{Event, Meter, either};
+use crate::meter::{Either, Event, Meter, Metered, Tag, either, out_of_line};
 use crate::raw::{QuickPlace, Shared, Word, push_quickly};
 
 /// A larger item is stored by a call. That costs little beside the copy, and writing it to either a slot
@@ -25,14 +25,17 @@ pub(crate) fn try_put_if<T>(
     if seen.is_plainly_full() {
         return Err(Refused::Full);
     }
-    let mut reservation = ManuallyDrop::new(None);
+    let mut held = ManuallyDrop::new(Held {
+        metered: None,
+        reservation: None,
+    });
     let quick = QuickPlace::claim(shared, seen);
     if quick.is_none() {
-        reserve(shared, &mut reservation, seen)?;
+        reserve(shared, &mut held, seen)?;
     }
     // Only the closure runs with something to clean up. If it cannot panic, the caller has no unwinding
     // code, and the compiler can leave saving its registers until after the refusal.
-    let reserved = Reserved(&mut reservation);
+    let reserved = Reserved(&mut held);
     let Some(item) = build() else {
         decline(shared, reserved);
         return Ok(Admission::Declined);
@@ -40,20 +43,26 @@ pub(crate) fn try_put_if<T>(
     match quick {
         Some(place) if size_of::<T>() <= INLINE_BYTES => {
             mem::forget(reserved);
-            place.fill(item);
+            place.fill(item, ());
         }
         quick => fill(quick, reserved, item),
     }
     Ok(Admission::Admitted)
 }
 
-/// The call's reservation, which is `None` if it has a quick place instead. It stays on the caller's
-/// stack, since moving it is slow. Dropping this gives it back.
-struct Reserved<'r, 'a, T>(&'r mut Option<Reservation<'a, T>>);
+/// The call's place, unless it has a quick one in a queue without options.
+struct Held<'a, T> {
+    /// In a queue with options, for an item that is not timed.
+    metered: Option<QuickPlace<'a, T, Metered<T>>>,
+    reservation: Option<Reservation<'a, T>>,
+}
+
+/// What the call holds stays on the caller's stack, since moving it is slow. Dropping this gives it back.
+struct Reserved<'r, 'a, T>(&'r mut Held<'a, T>);
 
 impl<T> Drop for Reserved<'_, '_, T> {
     fn drop(&mut self) {
-        *self.0 = None;
+        (self.0.metered, self.0.reservation) = (None, None);
     }
 }
 
@@ -61,21 +70,41 @@ impl<T> Drop for Reserved<'_, '_, T> {
 #[inline(never)]
 fn reserve<'a, T>(
     shared: &'a Shared<T>,
-    into: &mut Option<Reservation<'a, T>>,
+    into: &mut Held<'a, T>,
     seen: Word,
 ) -> Result<(), Refused> {
-    shared.counter().back_off_if_beaten(seen);
-    *into = Some(Reservation::try_new(shared, None)?);
-    Ok(())
+    if let Either::Metered(engine) = shared.engine() {
+        let has_a_byte = engine
+            .meter
+            .budget()
+            .is_none_or(|budget| budget.check(1).is_ok());
+        if let Some(place) = (has_a_byte && !engine.meter.is_timed())
+            .then(|| QuickPlace::claim_one_of_many(engine, seen))
+            .flatten()
+        {
+            into.metered = Some(place);
+            return Ok(());
+        }
+    }
+    out_of_line(move || {
+        into.reservation = Some(Reservation::try_new(shared, None)?);
+        Ok(())
+    })
 }
 
 #[inline(never)]
 fn fill<T>(quick: Option<QuickPlace<'_, T>>, reserved: Reserved<'_, '_, T>, item: T) {
     if let Some(place) = quick {
         mem::forget(reserved);
-        place.fill(item);
-    } else if let Some(place) = reserved.0 {
+        place.fill(item, ());
+    } else if let Some(place) = &mut reserved.0.reservation {
         place.fill_unmoved(item);
+    } else if let Some(place) = reserved.0.metered.take() {
+        mem::forget(reserved);
+        let meter = &place.engine().meter;
+        let tag = meter.settle(Tag::default(), meter.weigh(&item));
+        meter.count(Event::Admitted);
+        place.fill(item, tag);
     }
 }
 
@@ -94,13 +123,12 @@ pub(crate) fn try_push<T>(shared: &Shared<T>, item: T) -> Result<(), Rejected<T>
     }
     match push_quickly(shared, seen, item) {
         Ok(()) => Ok(()),
-        Err(item) => push(shared, seen, item),
+        Err(item) => push(shared, item),
     }
 }
 
 #[cold]
 #[inline(never)]
-fn push<T>(shared: &Shared<T>, seen: Word, item: T) -> Result<(), Rejected<T>> {
-    shared.counter().back_off_if_beaten(seen);
+fn push<T>(shared: &Shared<T>, item: T) -> Result<(), Rejected<T>> {
     either!(shared.engine(), engine => admit::try_push(engine, item))
 }

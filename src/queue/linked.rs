@@ -7,8 +7,8 @@ use crate::raw::{Consumer, Kind};
 
 /// A linked list of blocks with any number of consumers, bounded or not: clone the handle.
 ///
-/// It is crossbeam's `SegQueue` behind the permit counter, so its memory follows the items stored. A
-/// call waits, yielding the processor, for a thread that is linking a block or writing the next item.
+/// Its memory follows the items stored. A `try_*` call waits, yielding the processor, for a thread that is
+/// linking a block, or writing an item that hides later ones.
 ///
 /// ```
 /// use permitq::{LinkedQueue, WorkQueue};

@@ -9,7 +9,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU32};
 
-use crate::sync::tuning::LONG_SPELL;
+/// A consumer that looks this often for one item is waiting for it, and not chasing its producer.
+const LONG_SPELL: u8 = 8;
 
 /// The latest dry spell. It only steers speed, so consumers may lose each other's updates.
 pub(super) struct Chase {

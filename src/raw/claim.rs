@@ -3,7 +3,7 @@
 use super::counter::{Step, Word};
 use super::engine::Engine;
 use super::places::Places;
-use crate::error::Refused;
+use crate::error::{Refused, Rejected};
 use crate::meter::Meter;
 use crate::sync::{CasBackoff, pause};
 
@@ -20,7 +20,7 @@ impl<T, M: Meter<T>> Engine<T, M> {
         let count = match self.spend_quickly(most, Step::NONE) {
             Ok(_) => most,
             // A plain queue's caller has made this test already.
-            Err(seen) if M::ACTIVE && least > 0 && self.counter.is_exhausted(seen) => {
+            Err(seen) if M::ACTIVE && least > 0 && self.counter().is_exhausted(seen) => {
                 return Err(Refused::Full);
             }
             Err(seen) => self.claim_carefully(seen, least, most)?,
@@ -40,16 +40,34 @@ impl<T, M: Meter<T>> Engine<T, M> {
     /// The places that were granted to a sleeper. Panics if there are not that many.
     #[cfg(feature = "std")]
     pub(crate) fn redeem(&self, count: usize) -> Places<'_, T, M> {
-        assert!(self.counter.redeem(count), "only a grant can be redeemed");
+        assert!(self.counter().redeem(count), "only a grant can be redeemed");
         // SAFETY: the counter had taken them for a grant, and has just handed them over.
         unsafe { Places::new(self, count) }
     }
 
-    /// Takes one place and begins its store, both at once. Returns the new word.
+    /// Stores an item that is already built. On a ring, one CAS takes its place and its position.
     #[inline(always)]
-    pub(super) fn claim_and_advance(&self, step: Step) -> Result<Word, Refused> {
-        self.spend_quickly(1, step)
+    pub(crate) fn push(&self, item: T, tag: M::Tag) -> Result<(), Rejected<T>> {
+        let Some(ring) = self.storage.ring() else {
+            return match self.claim(1, 1) {
+                Ok(mut place) => {
+                    (place.store(item, tag, 0)).map_err(|item| Rejected::new(item, Refused::Closed))
+                }
+                Err(reason) => Err(Rejected::new(item, reason)),
+            };
+        };
+        let step = Step::positions(1);
+        let word = match self
+            .spend_quickly(1, step)
             .or_else(|seen| self.advance_carefully(seen, step))
+        {
+            Ok(word) => word,
+            Err(reason) => return Err(Rejected::new(item, reason)),
+        };
+        // SAFETY: that CAS took one position against the place that it also took.
+        unsafe { ring.publish_one(word.tail(), (item, tag), 0) };
+        self.notify_stored(word);
+        Ok(())
     }
 
     #[inline(never)]
@@ -61,16 +79,13 @@ impl<T, M: Meter<T>> Engine<T, M> {
     /// Returns the new word, or else the one that it saw.
     #[inline(always)]
     fn spend_quickly(&self, count: usize, step: Step) -> Result<Word, Word> {
-        let seen = self.counter.peek();
-        let offered = if M::ACTIVE {
-            self.counter.amply_offers(seen, count)
-        } else {
-            seen.plainly_offers(count)
-        };
+        let seen = self.counter().peek();
+        let offered =
+            self.counter().amply_offers(seen, count) || !M::ACTIVE && seen.plainly_offers(count);
         if !offered {
             return Err(seen);
         }
-        self.counter.spend(seen, count, step).ok_or(seen)
+        self.counter().spend(seen, count, step).ok_or(seen)
     }
 
     /// Every other case. Returns how many places it took, and the new word.
@@ -82,22 +97,22 @@ impl<T, M: Meter<T>> Engine<T, M> {
         most: usize,
         step: Step,
     ) -> Result<(usize, Word), Refused> {
-        let mut backoff = CasBackoff::new();
+        let mut backoff = CasBackoff::for_producer();
         loop {
-            let mut word = self.counter.load();
+            let mut word = self.counter().load();
             if word.shows_rival_since(seen) {
                 // Another producer won the CAS. Let it keep the cache line for a run of items. There
                 // is no such pause for a returning place, since it would only starve the consumer.
                 backoff.pause();
-                word = self.counter.load();
+                word = self.counter().load();
             }
-            if word.is_deferring() && self.counter.on_offer(word) <= most {
+            if word.is_deferring() && self.counter().on_offer(word) <= most {
                 // The count is about to run out, but the tally may hold more.
                 word = self.credit_for_claim();
             }
             // Either the count is exact or it is ample, so a refusal is true.
-            let count = self.counter.available(word, least)?.min(most);
-            match self.counter.spend(word, count, step) {
+            let count = self.counter().available(word, least)?.min(most);
+            match self.counter().spend(word, count, step) {
                 Some(new) => return Ok((count, new)),
                 None => seen = word,
             }
@@ -108,7 +123,7 @@ impl<T, M: Meter<T>> Engine<T, M> {
     #[cold]
     fn credit_for_claim(&self) -> Word {
         let word = self.credit();
-        if self.counter.free(word) < MEAGRE_CREDIT.min(self.counter.capacity() / 4) {
+        if self.counter().free(word) < MEAGRE_CREDIT.min(self.counter().capacity() / 4) {
             pause(LET_PLACES_GATHER);
         }
         word

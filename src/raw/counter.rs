@@ -5,7 +5,7 @@
 //! ring    |         tail         | closed | free places |  flags  |
 //!
 //!          63     49   48    47                       6   5       0
-//! linked  | pushing | closed |       free places        |  flags  |
+//! linked  | unused  | closed |       free places        |  flags  |
 //! ```
 //!
 //! A producer takes places by a compare-and-swap (CAS) that lowers the count, and they come back by an
@@ -13,8 +13,7 @@
 //! can take a place afterwards, while places still come back.
 //!
 //! The tail is a ring's next position; at the top, it wraps without touching the count. The linked
-//! queue has no positions, and counts the threads that are pushing instead, up to 32,767 at once. If
-//! its capacity would suit a ring, its count is as narrow as a ring's.
+//! queue has a tail of its own. If its capacity would suit a ring, its count is as narrow as a ring's.
 //!
 //! Every write is a read-modify-write. So a writer learns of the flags for free, and a `Release` on
 //! the word reaches every later `Acquire`.
@@ -23,7 +22,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::error::Refused;
 use crate::sync::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
-use crate::sync::{AtomicU64, AtomicUsize, CasBackoff};
+use crate::sync::{AtomicU64, AtomicUsize};
 
 /// `close_and_clear` has run: nothing more may be stored.
 const CLEARED: u64 = 1;
@@ -36,9 +35,8 @@ const SLOW_PATH: u64 = 1 << 5;
 const FLAG_BITS: u32 = 6;
 const PLACE: u64 = 1 << FLAG_BITS;
 const TAIL_SHIFT: u32 = 32;
-const PUSHING_SHIFT: u32 = 49;
 const NARROW_CLOSED: u64 = 1 << (TAIL_SHIFT - 1);
-const WIDE_CLOSED: u64 = 1 << (PUSHING_SHIFT - 1);
+const WIDE_CLOSED: u64 = 1 << 48;
 
 /// The most places that a narrow count is given.
 pub(super) const NARROW_MAX: usize = 1 << 24;
@@ -64,8 +62,6 @@ pub(super) struct Step(u64);
 impl Step {
     /// No store begins.
     pub(super) const NONE: Self = Self(0);
-    /// One thread's push to the linked queue, of any number of items.
-    pub(super) const PUSH: Self = Self(1 << PUSHING_SHIFT);
 
     #[inline]
     pub(super) fn positions(count: usize) -> Self {
@@ -81,10 +77,6 @@ impl Word {
     #[inline]
     pub(super) fn tail(self) -> u32 {
         (self.0 >> TAIL_SHIFT) as u32
-    }
-
-    pub(super) fn is_pushing(self) -> bool {
-        self.0 >> PUSHING_SHIFT != 0
     }
 
     #[inline]
@@ -111,7 +103,9 @@ impl Word {
     /// The common refusal, in one comparison. `false` decides nothing.
     #[inline(always)]
     pub(crate) fn is_plainly_full(self) -> bool {
-        (self.0 as u32) < SLOW_PATH as u32
+        // Only a closed queue has every lower flag up. Comparing with a power of two would become a test for
+        // zero, which the compiler takes to be unlikely, and so makes a jump.
+        (self.0 as u32) < SLOW_PATH as u32 - 1
     }
 
     /// Whether `count` places can be taken with no further thought. `false` decides nothing.
@@ -131,8 +125,15 @@ impl Word {
     }
 }
 
+/// The producers' cache line.
+struct Hot {
+    word: AtomicU64,
+    /// The linked queue's tail, which is here so that a store moves no second cache line.
+    list_tail: AtomicU64,
+}
+
 pub(crate) struct Counter {
-    word: CachePadded<AtomicU64>,
+    hot: CachePadded<Hot>,
     capacity: usize,
     /// The count's sign bit.
     closed: u64,
@@ -147,12 +148,15 @@ pub(crate) struct Counter {
 }
 
 impl Counter {
-    pub(super) fn new(capacity: usize, tail: u32, metered: bool) -> Self {
+    pub(super) fn new(capacity: usize, (tail, list_tail): (u32, u64), metered: bool) -> Self {
         let narrow = capacity <= NARROW_MAX;
         let lasting_slow_path = if narrow && !metered { 0 } else { SLOW_PATH };
         let word = u64::from(tail) << TAIL_SHIFT | places(capacity) | lasting_slow_path;
         Self {
-            word: CachePadded::new(AtomicU64::new(word)),
+            hot: CachePadded::new(Hot {
+                word: AtomicU64::new(word),
+                list_tail: AtomicU64::new(list_tail),
+            }),
             capacity,
             closed: if narrow { NARROW_CLOSED } else { WIDE_CLOSED },
             #[cfg(feature = "std")]
@@ -168,26 +172,22 @@ impl Counter {
         self.capacity
     }
 
+    #[inline(always)]
+    pub(super) fn list_tail(&self) -> &AtomicU64 {
+        &self.hot.list_tail
+    }
+
     #[inline]
     pub(crate) fn load(&self) -> Word {
-        // Acquire pairs with `give_back`, `retreat` and `close`: who sees the queue finished, at rest
+        // Acquire pairs with `give_back` and `close`: who sees the queue finished
         // or closed also sees what led up to that.
-        Word(self.word.load(Acquire))
+        Word(self.hot.word.load(Acquire))
     }
 
     /// A guess for [`spend`](Self::spend) to confirm.
     #[inline(always)]
     pub(crate) fn peek(&self) -> Word {
-        Word(self.word.load(Relaxed))
-    }
-
-    /// If another producer has moved the counter on from `seen`, lets it keep the cache line for a run
-    /// of items.
-    #[inline(always)]
-    pub(crate) fn back_off_if_beaten(&self, seen: Word) {
-        if seen.0 & SLOW_PATH == 0 && self.peek().shows_rival_since(seen) {
-            CasBackoff::new().pause();
-        }
+        Word(self.hot.word.load(Relaxed))
     }
 
     #[inline]
@@ -230,7 +230,7 @@ impl Counter {
         }
     }
 
-    /// Like [`Word::plainly_offers`], for a metered queue, where [`SLOW_PATH`] is always up.
+    /// Like [`Word::plainly_offers`], for a metered or wide queue, where [`SLOW_PATH`] is always up.
     #[inline(always)]
     pub(super) fn amply_offers(&self, word: Word, count: usize) -> bool {
         word.0 & (self.closed | Sleeping::Producers as u64) == 0 && self.free(word) > count
@@ -251,7 +251,10 @@ impl Counter {
         let new = (seen.0 - places(count)).wrapping_add(step.0);
         // Acquire pairs with `give_back`, `credit` and `advance`: the slot's last read comes before
         // this thread's write to it. It pairs with `raise` too, for the threshold a watcher set.
-        let swapped = self.word.compare_exchange(seen.0, new, Acquire, Relaxed);
+        let swapped = self
+            .hot
+            .word
+            .compare_exchange(seen.0, new, Acquire, Relaxed);
         swapped.is_ok().then_some(Word(new))
     }
 
@@ -264,13 +267,10 @@ impl Counter {
         self.add(step.0, AcqRel)
     }
 
-    /// Undoes `step`: a linked push has landed, or a store found the queue cleared. Returns the new
-    /// word.
+    /// Undoes the `step` of a store that found the queue cleared.
     #[inline]
-    pub(super) fn retreat(&self, step: Step) -> Word {
-        // Release pairs with `load`, `raise`, `spend` and `retreat`: whoever next counts the stored
-        // items sees the linked push. Acquire pairs with `raise`, for a watcher's threshold.
-        self.add(step.0.wrapping_neg(), AcqRel)
+    pub(super) fn retreat(&self, step: Step) {
+        self.add(step.0.wrapping_neg(), Relaxed);
     }
 
     /// Returns `count` places. Returns the new word.
@@ -284,7 +284,12 @@ impl Counter {
 
     #[inline]
     fn add(&self, amount: u64, ordering: Ordering) -> Word {
-        Word(self.word.fetch_add(amount, ordering).wrapping_add(amount))
+        Word(
+            self.hot
+                .word
+                .fetch_add(amount, ordering)
+                .wrapping_add(amount),
+        )
     }
 
     /// Whether takes could defer their places, once one more is back. They cannot while someone
@@ -300,7 +305,7 @@ impl Counter {
                 .then(|| (word + PLACE) | DEFERRING)
         };
         // Release: as in `give_back`.
-        self.word.fetch_update(Release, Relaxed, defer).is_ok()
+        self.hot.word.fetch_update(Release, Relaxed, defer).is_ok()
     }
 
     /// Adds `count` deferred places and lowers [`DEFERRING`], unless another thread already has.
@@ -309,7 +314,7 @@ impl Counter {
         let credited = |word| word - DEFERRING + places(count);
         let credit = |word| Word(word).is_deferring().then(|| credited(word));
         // Release: as in `give_back`, on behalf of the takes whose places these are.
-        let before = self.word.fetch_update(Release, Relaxed, credit);
+        let before = self.hot.word.fetch_update(Release, Relaxed, credit);
         before.map(|word| Word(credited(word))).map_err(Word)
     }
 
@@ -317,7 +322,7 @@ impl Counter {
     pub(super) fn close(&self, clear: bool) {
         let bits = self.closed | if clear { CLEARED } else { 0 };
         // Release pairs with `load`: who sees the queue closed sees what came before the call.
-        self.word.fetch_or(bits, Release);
+        self.hot.word.fetch_or(bits, Release);
     }
 }
 
@@ -327,14 +332,14 @@ impl Counter {
     /// word, and every change after it sees the flag.
     pub(super) fn raise(&self, sleeping: Sleeping) -> Word {
         let flag = sleeping as u64;
-        // Release pairs with `spend`, `advance`, `retreat`, `give_back` and `load`: who sees
-        // the flag sees the sleeper and its threshold. Acquire pairs with `retreat`, for linked
-        // pushes, and with `advance` and `give_back`, for the budget.
-        Word(self.word.fetch_or(flag, AcqRel) | flag)
+        // Release pairs with `spend`, `advance`, `give_back` and `load`: who sees
+        // the flag sees the sleeper and its threshold. Acquire pairs with
+        // `advance` and `give_back`, for the budget.
+        Word(self.hot.word.fetch_or(flag, AcqRel) | flag)
     }
 
     pub(super) fn lower(&self, sleeping: Sleeping) {
-        self.word.fetch_and(!(sleeping as u64), Relaxed);
+        self.hot.word.fetch_and(!(sleeping as u64), Relaxed);
     }
 
     /// Keeps `count` free places from everyone but [`grant`](Self::grant), until
@@ -343,9 +348,10 @@ impl Counter {
         self.set_aside.store(count, Relaxed);
         if count > 0 {
             // Release pairs with `load`: who sees this write sees the count.
-            self.word.fetch_or(SLOW_PATH, Release);
+            self.hot.word.fetch_or(SLOW_PATH, Release);
         } else {
-            self.word
+            self.hot
+                .word
                 .fetch_and(!SLOW_PATH | self.lasting_slow_path, Relaxed);
         }
     }
@@ -367,18 +373,20 @@ impl Counter {
             fits.then(|| (word - places(count)) & !suspend)
         };
         // The store that fills these places acquires for itself, in `advance`.
-        let is_spent = self.word.fetch_update(Relaxed, Relaxed, spend).is_ok();
+        let is_spent = self.hot.word.fetch_update(Relaxed, Relaxed, spend).is_ok();
         if is_spent {
-            self.granted.fetch_add(count, Relaxed);
+            // Release pairs with `redeem`, so that its store comes after the spending above.
+            self.granted.fetch_add(count, Release);
         }
         is_spent
     }
 
     /// Hands over `count` of the places that have been granted, if there are that many.
     pub(super) fn redeem(&self, count: usize) -> bool {
+        // Acquire pairs with `grant`.
         (self
             .granted
-            .fetch_update(Relaxed, Relaxed, |granted| granted.checked_sub(count)))
+            .fetch_update(Acquire, Relaxed, |granted| granted.checked_sub(count)))
         .is_ok()
     }
 }

@@ -1,6 +1,6 @@
 //! One queue: a counter, the storage that it bounds, and whoever sleeps on it.
 //!
-//! This file pushes, closes and tells the sleepers. The engine's other methods are above it: `returns` gives
+//! This file closes it, and tells the sleepers. The engine's other methods are above it: `returns` gives
 //! places back, and `claim` takes them.
 
 use core::panic::{RefUnwindSafe, UnwindSafe};
@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::counter::{Counter, Step, Word};
 use super::storage::{Kind, Storage};
-use crate::error::{CapacityError, Rejected};
+use crate::error::CapacityError;
 use crate::meter::{Event, Meter};
 #[cfg(feature = "std")]
 use crate::sync::fork::Origin;
@@ -19,9 +19,7 @@ use crate::wake::{self, Sleepers};
 /// `repr(C)` keeps the counter at one offset for every `M`, so it is read before any dispatch.
 #[repr(C)]
 pub(crate) struct Engine<T, M: Meter<T>> {
-    /// The free places, and the flags that say who is asleep.
-    pub(super) counter: Counter,
-    /// The items, and the consumers' tally.
+    /// The counter, the items, and the consumers' tally.
     pub(super) storage: Storage<T, M::Tag>,
     /// The byte budget and the statistics, or nothing at all.
     pub(crate) meter: M,
@@ -43,10 +41,8 @@ impl<T, M: Meter<T>> Engine<T, M> {
     pub(super) fn new(kind: Kind, capacity: usize, meter: M) -> Result<Self, CapacityError> {
         #[cfg(feature = "std")]
         super::os::watch_forks();
-        let storage = Storage::new(kind, capacity)?;
         Ok(Self {
-            counter: Counter::new(capacity, storage.head().unwrap_or(0), M::ACTIVE),
-            storage,
+            storage: Storage::new(kind, capacity, M::ACTIVE)?,
             meter,
             discarded: AtomicU64::new(0),
             #[cfg(feature = "std")]
@@ -58,43 +54,35 @@ impl<T, M: Meter<T>> Engine<T, M> {
 
     #[inline(always)]
     pub(crate) fn counter(&self) -> &Counter {
-        &self.counter
+        &self.storage.counter
     }
 
-    /// How many items are stored. A ring counts stores in flight.
+    /// How many items are stored or in flight.
     pub(crate) fn stored(&self) -> usize {
-        self.stored_as_of(self.counter.load())
+        self.stored_as_of(self.counter().load())
     }
 
     pub(crate) fn stored_as_of(&self, word: Word) -> usize {
         self.storage.stored(word)
     }
 
-    /// Whether nothing is stored or in flight, and the counter still reads `word`.
-    pub(crate) fn is_empty_since(&self, word: Word) -> bool {
-        self.storage.is_drained(word) && self.counter.load() == word
-    }
-
-    /// Stores an item that is already built, taking its place as the store begins.
-    #[inline(always)]
-    pub(crate) fn push(&self, item: T, tag: M::Tag) -> Result<(), Rejected<T>> {
-        let word = match self.claim_and_advance(self.storage.step(1)) {
-            Ok(word) => word,
-            Err(reason) => return Err(Rejected::new(item, reason)),
-        };
-        // SAFETY: that CAS took one place and began a store of one item.
-        self.notify_stored(unsafe { self.storage.write(&self.counter, word, item, tag, 0) });
-        Ok(())
+    /// Returns a test of whether the queue is empty, and has not changed since this call.
+    pub(crate) fn empty_since_now(&self) -> impl Fn() -> bool {
+        let before = self.storage.reading();
+        move || self.storage.stored(before.0) == 0 && self.storage.reading() == before
     }
 
     /// Wakes watchers after the queue ran short of room with no item stored.
     pub(crate) fn announce_shortage(&self) {
-        self.notify_spent(self.counter.advance(Step::NONE));
+        self.notify_spent(self.counter().advance(Step::NONE));
     }
 
     /// Stops admission and, with `clear`, every store that has not yet begun.
     pub(crate) fn close(&self, clear: bool) {
-        self.counter.close(clear);
+        self.counter().close(clear);
+        if clear {
+            self.storage.seal();
+        }
         // From here on every place goes straight to the counter, where the last one is noticed.
         self.exact_word();
         self.notify_closed();
@@ -128,7 +116,10 @@ impl<T, M: Meter<T>> Engine<T, M> {
     /// Follows a change to `word` that left less room.
     #[inline]
     pub(super) fn notify_spent(&self, word: Word) {
-        wake::after_spending(self, word);
+        if word.has(super::counter::Sleeping::Watchers) {
+            self.storage.synchronize();
+            wake::after_spending(self, word);
+        }
     }
 
     /// Follows a return of places or bytes that left the counter at `word`.

@@ -1,8 +1,8 @@
 //! Proof of places held.
 
-use core::{mem, ptr};
+use core::{iter, mem, ptr};
 
-use super::counter::Word;
+use super::counter::{Step, Word};
 use super::engine::Engine;
 use crate::meter::Meter;
 
@@ -52,18 +52,21 @@ impl<'a, T, M: Meter<T>> Places<'a, T, M> {
     /// been cleared.
     #[inline(always)]
     pub(crate) fn store(&mut self, item: T, tag: M::Tag, failures: u32) -> Result<(), T> {
-        let Some(word) = self.begin_store(1) else {
+        let Some(ring) = self.engine.storage.ring() else {
+            // SAFETY: the iterator is of one value.
+            let stored = unsafe { self.store_linked(iter::once((item, tag)), failures) };
+            return stored.map_err(|mut late| late.next().expect("it was not stored").0);
+        };
+        let Some(word) = self.take_positions(1) else {
             return Err(item);
         };
-        let Engine {
-            storage, counter, ..
-        } = self.engine;
-        // SAFETY: `begin_store` began a store of one item.
-        (self.engine).notify_stored(unsafe { storage.write(counter, word, item, tag, failures) });
+        // SAFETY: the position below the tail was taken against a held place.
+        unsafe { ring.publish_one(word.tail(), (item, tag), failures) };
+        self.engine.notify_stored(word);
         Ok(())
     }
 
-    /// Stores every one of `values`, or none if the queue has been cleared.
+    /// Stores every one of `values`, or gives back those that are left once the queue has been cleared.
     ///
     /// # Safety
     ///
@@ -73,26 +76,47 @@ impl<'a, T, M: Meter<T>> Places<'a, T, M> {
     where
         I: ExactSizeIterator<Item = (T, M::Tag)>,
     {
-        let Some(word) = self.begin_store(values.len()) else {
+        let Some(ring) = self.engine.storage.ring() else {
+            // SAFETY: the same conditions as this function's.
+            return unsafe { self.store_linked(values, 0) };
+        };
+        let Some(word) = self.take_positions(values.len()) else {
             return Err(values);
         };
-        let Engine {
-            storage, counter, ..
-        } = self.engine;
-        // SAFETY: `begin_store` began a store of that many items, and the caller promises them.
-        (self.engine).notify_stored(unsafe { storage.write_all(counter, word, values, 0) });
+        // SAFETY: that many positions below the tail were taken against held places.
+        unsafe { ring.publish_all(word.tail().wrapping_sub(values.len() as u32), values, 0) };
+        self.engine.notify_stored(word);
         Ok(())
     }
 
-    /// Uses up `count` places to begin a store, which the caller must complete. Returns the new word, or
-    /// `None` if the queue has been cleared.
+    /// # Safety
+    ///
+    /// As for [`store_all`](Self::store_all).
     #[inline(always)]
-    fn begin_store(&mut self, count: usize) -> Option<Word> {
-        let Engine {
-            storage, counter, ..
-        } = self.engine;
+    unsafe fn store_linked<I>(&mut self, mut values: I, failures: u32) -> Result<(), I>
+    where
+        I: ExactSizeIterator<Item = (T, M::Tag)>,
+    {
+        let list = self.engine.storage.list().expect("it is no ring");
+        assert!(values.len() <= self.count, "an item needs a place");
+        while values.len() > 0 {
+            // SAFETY: there is a value, and a place for each. The caller promises the rest.
+            match unsafe { list.store_run(&mut values, failures) } {
+                0 => return Err(values),
+                // The items hold these places from here on.
+                stored => self.count -= stored,
+            }
+            self.engine.notify_stored(self.engine.counter().load());
+        }
+        Ok(())
+    }
+
+    /// Uses up `count` places for as many positions of a ring, which the caller must fill. Returns the new
+    /// word, or `None` if the queue has been cleared.
+    #[inline(always)]
+    fn take_positions(&mut self, count: usize) -> Option<Word> {
+        let (counter, step) = (self.engine.counter(), Step::positions(count));
         let used = self.split_off(count).expect("an item needs a place");
-        let step = storage.step(count);
         let word = counter.advance(step);
         if word.is_cleared() {
             counter.retreat(step);

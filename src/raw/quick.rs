@@ -1,7 +1,7 @@
-//! The common store, which is all of a put that a caller's own code holds: a ring without options, a
-//! place free, and no rival.
+//! The common store: a place free, and no rival. On a ring without options, it is all of a put that a
+//! caller's own code holds.
 //!
-//! Nothing here refuses. If any of that is not so, the caller goes the general way, out of line.
+//! Nothing here refuses. If any of that is not so, the caller goes the general way.
 
 use core::mem::{self, ManuallyDrop};
 
@@ -9,51 +9,76 @@ use super::counter::{Step, Word};
 use super::engine::Engine;
 use super::places::Places;
 use super::shared::Shared;
-use crate::meter::{Either, Unmetered, out_of_line};
+use crate::meter::{Either, Meter, Unmetered, out_of_line};
 
-/// One place in a queue without options. Dropping it gives the place back.
-pub(crate) struct QuickPlace<'a, T>(&'a Engine<T, Unmetered>);
+/// One place. Dropping it gives the place back.
+pub(crate) struct QuickPlace<'a, T, M: Meter<T> = Unmetered>(&'a Engine<T, M>);
 
 impl<'a, T> QuickPlace<'a, T> {
-    /// Takes a place, if the counter still reads `seen`.
+    /// Takes a place in a queue without options, if the counter still reads `seen`.
     #[inline(always)]
     pub(crate) fn claim(shared: &'a Shared<T>, seen: Word) -> Option<Self> {
         let engine = plainly_offering(shared, seen)?;
-        engine.counter.spend(seen, 1, Step::NONE)?;
+        engine.counter().spend(seen, 1, Step::NONE)?;
         Some(Self(engine))
+    }
+}
+
+impl<'a, T, M: Meter<T>> QuickPlace<'a, T, M> {
+    /// Takes a place in any queue that has more than one free, if the counter still reads `seen`.
+    #[inline(always)]
+    pub(crate) fn claim_one_of_many(engine: &'a Engine<T, M>, seen: Word) -> Option<Self> {
+        let counter = engine.counter();
+        (counter.amply_offers(seen, 1) && counter.spend(seen, 1, Step::NONE).is_some())
+            .then(|| Self(engine))
+    }
+
+    #[inline(always)]
+    pub(crate) fn engine(&self) -> &'a Engine<T, M> {
+        self.0
     }
 
     /// Stores `item`. After `close_and_clear` it is dropped at once.
     #[inline(always)]
-    pub(crate) fn fill(self, item: T) {
+    pub(crate) fn fill(self, item: T, tag: M::Tag) {
         let (engine, step) = (self.0, Step::positions(1));
         let Some(ring) = engine.storage.ring() else {
-            return out_of_line(move || {
-                let mut place = self.into_places();
-                if let Err(late) = place.store(item, (), 0) {
-                    engine.discard(late, ());
-                }
-            });
+            return self.fill_linked(item, tag);
         };
-        let word = engine.counter.advance(step);
+        let word = engine.counter().advance(step);
         if word.is_cleared() {
-            engine.counter.retreat(step);
-            return engine.discard(item, ());
+            engine.counter().retreat(step);
+            return engine.discard(item, tag);
         }
         // The item holds the place from here on.
         mem::forget(self);
         // SAFETY: `advance` took one position against that place.
-        unsafe { ring.publish_one(word.tail(), (item, ()), 0) };
+        unsafe { ring.publish_one(word.tail(), (item, tag), 0) };
         engine.notify_stored(word);
     }
 
-    fn into_places(self) -> Places<'a, T, Unmetered> {
-        // SAFETY: `claim` took the place, and `self` will neither fill it nor give it back.
-        unsafe { Places::new(ManuallyDrop::new(self).0, 1) }
+    #[inline(never)]
+    fn fill_linked(self, item: T, tag: M::Tag) {
+        let engine = ManuallyDrop::new(self).0;
+        let stored = match engine.storage.list() {
+            // SAFETY: `self` held a place, which it will neither fill nor give back.
+            Some(list) => unsafe { list.store_quickly((item, tag)) },
+            None => Err((item, tag)),
+        };
+        let Err((item, tag)) = stored else {
+            return engine.notify_stored(engine.counter().load());
+        };
+        out_of_line(move || {
+            // SAFETY: as above, and the place has not been used.
+            let mut place = unsafe { Places::new(engine, 1) };
+            if let Err(late) = place.store(item, tag, 0) {
+                engine.discard(late, tag);
+            }
+        });
     }
 }
 
-impl<T> Drop for QuickPlace<'_, T> {
+impl<T, M: Meter<T>> Drop for QuickPlace<'_, T, M> {
     #[inline(always)]
     fn drop(&mut self) {
         let engine = self.0;
@@ -61,17 +86,21 @@ impl<T> Drop for QuickPlace<'_, T> {
     }
 }
 
-/// Takes a place and its position together, if the counter still reads `seen`, and stores `item`.
+/// Stores `item` in a queue without options, if the counter still reads `seen`. On a ring, one CAS takes the
+/// place and its position.
 #[inline(always)]
 pub(crate) fn push_quickly<T>(shared: &Shared<T>, seen: Word, item: T) -> Result<(), T> {
     let Some(engine) = plainly_offering(shared, seen) else {
         return Err(item);
     };
-    let Some(ring) = engine.storage.ring() else {
+    let ring = engine.storage.ring();
+    let step = Step::positions(ring.is_some().into());
+    let Some(word) = engine.counter().spend(seen, 1, step) else {
         return Err(item);
     };
-    let Some(word) = engine.counter.spend(seen, 1, Step::positions(1)) else {
-        return Err(item);
+    let Some(ring) = ring else {
+        QuickPlace(engine).fill_linked(item, ());
+        return Ok(());
     };
     // SAFETY: that CAS took one position against the place that it also took.
     unsafe { ring.publish_one(word.tail(), (item, ()), 0) };

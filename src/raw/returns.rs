@@ -8,7 +8,7 @@ impl<T, M: Meter<T>> Engine<T, M> {
     /// Gives back `count` places that the caller answers for. Returns the new word.
     #[inline(always)]
     pub(super) fn give_back(&self, count: usize) -> Word {
-        let word = self.counter.give_back(count);
+        let word = self.counter().give_back(count);
         self.notify_returned(word);
         word
     }
@@ -22,12 +22,12 @@ impl<T, M: Meter<T>> Engine<T, M> {
         // Bytes must go back before their place does, and a budget's cache line is shared anyway.
         if self.meter.budget().is_none()
             && tally.is_worth_reopening(seen)
-            && self.counter.allows_deferring(self.counter.peek())
+            && self.counter().allows_deferring(self.counter().peek())
         {
             if seen.is_full() {
                 self.credit();
             }
-            if tally.reopen(|| self.counter.give_back_and_defer()) {
+            if tally.reopen(|| self.counter().give_back_and_defer()) {
                 return;
             }
         }
@@ -38,7 +38,7 @@ impl<T, M: Meter<T>> Engine<T, M> {
     #[cold]
     pub(super) fn credit(&self) -> Word {
         let (guard, count) = self.storage.tally().freeze();
-        let credited = self.counter.credit(count);
+        let credited = self.counter().credit(count);
         drop(guard);
         credited
             .inspect(|&word| self.notify_returned(word))
@@ -47,7 +47,7 @@ impl<T, M: Meter<T>> Engine<T, M> {
 
     /// The counter, with every place that has come back.
     pub(crate) fn exact_word(&self) -> Word {
-        let word = self.counter.load();
+        let word = self.counter().load();
         if word.is_deferring() {
             self.credit()
         } else {
@@ -57,13 +57,13 @@ impl<T, M: Meter<T>> Engine<T, M> {
 
     /// Whether the queue is closed and every place is back.
     pub(crate) fn is_finished(&self) -> bool {
-        let mut word = self.counter.load();
-        if self.counter.is_closed(word) && word.is_deferring() {
+        let mut word = self.counter().load();
+        if self.counter().is_closed(word) && word.is_deferring() {
             // `close` is still on its way to the credit.
             self.credit();
-            word = self.counter.load();
+            word = self.counter().load();
         }
-        self.counter.is_finished(word)
+        self.counter().is_finished(word)
     }
 
     /// A quick look for a consumer that must keep off the producers' cache line.

@@ -3,9 +3,10 @@
 use core::{fmt, mem};
 
 use super::counter::Counter;
+use super::storage::Cursor;
 use super::{Engine, Kind, Places, Taker};
 use crate::error::CapacityError;
-use crate::meter::{Budget, Either, Metered, Unmetered, dispatch, either, map_either};
+use crate::meter::{Budget, Either, Metered, Tag, Unmetered, dispatch, either, map_either};
 use crate::sync::Ordering::{AcqRel, Relaxed};
 use crate::sync::{Arc, AtomicUsize};
 
@@ -111,6 +112,8 @@ impl<T> Shared<T> {
 #[allow(missing_debug_implementations)] // Public only for the sealed trait's signatures.
 pub struct Consumer<T> {
     shared: Arc<Shared<T>>,
+    /// One for each kind of engine.
+    cursors: (Cursor<(T, ())>, Cursor<(T, Tag)>),
 }
 
 impl<T> Consumer<T> {
@@ -134,7 +137,12 @@ impl<T> Consumer<T> {
             #[cfg(feature = "std")]
             worker: 0.into(),
         });
-        Ok(Self { shared })
+        Ok(Self::of(shared))
+    }
+
+    fn of(shared: Arc<Shared<T>>) -> Self {
+        let cursors = (Cursor::new(), Cursor::new());
+        Self { shared, cursors }
     }
 
     #[inline(always)]
@@ -144,18 +152,24 @@ impl<T> Consumer<T> {
 
     #[inline(always)]
     pub(crate) fn taker(&mut self) -> AnyTaker<'_, T> {
-        // SAFETY: a single-consumer queue has one `Consumer`, and the taker borrows it mutably.
-        map_either!(self.shared.engine(), engine => unsafe { Taker::new(engine) })
+        // SAFETY: a single-consumer queue has one `Consumer`, and the taker borrows it mutably. The cursors are
+        // used with no other queue.
+        unsafe {
+            match self.shared.engine() {
+                Either::Plain(engine) => Either::Plain(Taker::new(engine, &mut self.cursors.0)),
+                Either::Metered(engine) => Either::Metered(Taker::new(engine, &mut self.cursors.1)),
+            }
+        }
     }
 
     /// Another handle. Panics if the backing has a single consumer.
     pub(crate) fn duplicate(&self) -> Self {
         let multi_consumer =
-            either!(self.shared.engine(), engine => Taker::shared(engine).is_some());
+            either!(self.shared.engine(), engine => engine.storage.is_multi_consumer());
         assert!(multi_consumer, "a single-consumer queue has one handle");
         let shared = Arc::clone(&self.shared);
         shared.consumers.fetch_add(1, Relaxed);
-        Self { shared }
+        Self::of(shared)
     }
 }
 

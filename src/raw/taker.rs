@@ -1,11 +1,12 @@
 //! Removing items.
 
 use alloc::vec::Vec;
+use core::mem;
 
 use super::counter::Word;
 use super::engine::Engine;
 use super::places::Places;
-use super::storage::{Drain, Entry, distance};
+use super::storage::{Cursor, Entry, Reader, distance, mpsc};
 use super::store_wait::StoreWait;
 use crate::meter::{Meter, out_of_line};
 use crate::sync::{pause, tuning::GROUP};
@@ -14,12 +15,12 @@ use crate::sync::{pause, tuning::GROUP};
 const LINGER: u32 = 64;
 /// The least capacity at which a single take does so too.
 const ROOM_TO_LINGER: usize = 128;
-/// A linked push is slower, so a single take backs off longer for as many items to gather.
-const LINKED_LINGER: u32 = 4 * LINGER;
 
 /// The right to remove items. For the single-consumer ring, at most one exists at a time.
 pub(crate) struct Taker<'a, T, M: Meter<T>> {
     engine: &'a Engine<T, M>,
+    cursor: &'a mut Cursor<(T, M::Tag)>,
+    waits: bool,
 }
 
 type Taken<'a, T, M> = (Entry<T, <M as Meter<T>>::Tag>, Places<'a, T, M>);
@@ -28,18 +29,48 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
     /// # Safety
     ///
     /// Unless the storage is multi-consumer, no other `Taker` of `engine` is used while this one lives,
-    /// and earlier ones happened before.
+    /// and earlier ones happened before. `cursor` is used with no other engine.
     #[inline(always)]
-    pub(super) unsafe fn new(engine: &'a Engine<T, M>) -> Self {
-        Self { engine }
+    pub(super) unsafe fn new(
+        engine: &'a Engine<T, M>,
+        cursor: &'a mut Cursor<(T, M::Tag)>,
+    ) -> Self {
+        Self {
+            engine,
+            cursor,
+            waits: true,
+        }
     }
 
-    /// A way to remove items through a shared reference, unless the storage has a single consumer.
-    pub(crate) fn shared(engine: &'a Engine<T, M>) -> Option<Self> {
-        engine
-            .storage
-            .is_multi_consumer()
-            .then_some(Self { engine })
+    /// On the linked queue, a taker waits for a store in flight that hides later items. This one finds
+    /// nothing there, as on a ring.
+    #[inline(always)]
+    pub(crate) fn without_waiting(self) -> Self {
+        Self {
+            waits: false,
+            ..self
+        }
+    }
+
+    /// Like [`take`](Self::take), through a shared reference. `None` if the storage has a single consumer.
+    pub(crate) fn take_shared(engine: &'a Engine<T, M>) -> Option<Taken<'a, T, M>> {
+        let reader = Reader {
+            cursor: &mut Cursor::new(),
+            waits: false,
+        };
+        // SAFETY: the storage is multi-consumer, and the cursor is new.
+        let entry = (engine.storage.is_multi_consumer())
+            .then(|| unsafe { engine.storage.pop(reader, None) })??;
+        // SAFETY: the item has left its slot, and its place is still in use.
+        Some((entry, unsafe { Places::new(engine, 1) }))
+    }
+
+    #[inline(always)]
+    fn reader(&mut self) -> Reader<'_, (T, M::Tag)> {
+        Reader {
+            cursor: self.cursor,
+            waits: self.waits,
+        }
     }
 
     #[inline]
@@ -59,7 +90,11 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
             }
         };
         // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably.
-        unsafe { engine.storage.pop_deferring(finish, || ran_dry(engine)) }
+        unsafe {
+            engine
+                .storage
+                .pop_deferring(self.reader(), finish, || ran_dry(engine))
+        }
     }
 
     /// Removes the oldest visible item, along with the place that it held.
@@ -70,51 +105,102 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
 
     #[inline]
     fn take_before(&mut self, end: Option<u32>) -> Option<Taken<'a, T, M>> {
+        let engine = self.engine;
         // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably.
-        let entry = unsafe { self.engine.storage.pop(end) }?;
+        let entry = unsafe { engine.storage.pop(self.reader(), end) }?;
         // SAFETY: the item has left its slot, and its place is still in use.
         Some((entry, unsafe { Places::new(self.engine, 1) }))
     }
 
-    /// Hands up to `limit` items to `each`, one at a time, and gives their places back in groups.
+    /// Hands up to `limit` items to `each`, one at a time. Their places and bytes go back in groups.
     #[inline]
-    pub(crate) fn drain(&mut self, limit: usize, each: impl FnMut((T, M::Tag))) -> usize {
+    pub(crate) fn drain(&mut self, limit: usize, mut each: impl FnMut(T, M::Tag)) -> usize {
         let engine = self.engine;
-        // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably until the
-        // drain ends, so `each` cannot reach it.
-        unsafe {
-            engine.storage.drain(InGroups {
-                engine,
-                limit,
-                each,
-            })
-        }
+        self.in_groups(limit, |this, group, most| {
+            // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably until the drain ends,
+            // so `each` cannot reach it.
+            if let Some(mut reader) = unsafe { engine.storage.sole_reader() } {
+                while let len @ 1.. = reader.published(most - group.count) {
+                    // SAFETY: that many are published, and the guard advances past each one taken.
+                    let items = unsafe { reader.peek_all(len) };
+                    let guard = Advance {
+                        reader: &mut reader,
+                        before: group.count,
+                        group,
+                    };
+                    items.for_each(|(item, tag)| {
+                        guard.group.add(tag);
+                        each(item, tag);
+                    });
+                }
+                return;
+            }
+            // SAFETY: the storage is multi-consumer, and the cursor is its own.
+            while let Some(((item, tag), _)) = (group.count < most)
+                .then(|| unsafe { engine.storage.pop(this.reader(), None) })
+                .flatten()
+            {
+                group.add(tag);
+                each(item, tag);
+            }
+        })
     }
 
-    /// Appends up to `limit` items to `items`, a group at a time, and drops their tags. `None` if
-    /// the storage cannot do that.
+    /// Appends up to `limit` items to `items`, a run at a time. Their tags are only counted.
     #[inline]
-    pub(crate) fn drain_runs(&mut self, items: &mut Vec<T>, limit: usize) -> Option<usize> {
+    pub(crate) fn drain_into(&mut self, items: &mut Vec<T>, limit: usize) -> usize {
+        let engine = self.engine;
+        self.in_groups(limit, |this, group, most| {
+            // A linked run ends with its block.
+            while let wanted @ 1.. = most - group.count {
+                // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably. `charged` reads a field.
+                let (len, bytes) = unsafe {
+                    engine
+                        .storage
+                        .pop_run(this.reader(), items, wanted, M::charged)
+                };
+                (group.count, group.bytes) = (group.count + len, group.bytes.wrapping_add(bytes));
+                if len == 0 || engine.storage.list().is_none() {
+                    break;
+                }
+            }
+        })
+    }
+
+    /// `fill` removes up to the number that it is given, and adds each to the group.
+    #[inline(always)]
+    fn in_groups(
+        &mut self,
+        limit: usize,
+        mut fill: impl FnMut(&mut Self, &mut Group<'a, T, M>, usize),
+    ) -> usize {
         let mut taken = 0;
         while taken < limit {
-            let group = GROUP.min(limit - taken);
-            // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably.
-            let count = unsafe { self.engine.storage.pop_run(items, group) }?;
-            taken += count;
-            // SAFETY: the items have left their slots, and their places are still in use.
-            let word = unsafe { Places::new(self.engine, count) }.release();
-            if count < group {
-                linger(self.engine, word);
+            let (mut group, most) = (
+                Group {
+                    engine: self.engine,
+                    count: 0,
+                    bytes: 0,
+                },
+                GROUP.min(limit - taken),
+            );
+            fill(self, &mut group, most);
+            taken += group.count;
+            if group.count < most {
+                linger(self.engine, group.release());
                 break;
             }
         }
-        Some(taken)
+        taken
     }
 
     /// Discards what is stored now, waiting for stores in flight.
     pub(crate) fn clear(&mut self) -> usize {
-        let word = self.engine.counter.load();
-        self.sweep(self.engine.stored_as_of(word), Some(word.tail()))
+        let word = self.engine.counter().load();
+        self.sweep(
+            self.engine.stored_as_of(word),
+            self.engine.storage.ring().map(|_| word.tail()),
+        )
     }
 
     /// Closes, forbids every later store, and discards the rest.
@@ -131,7 +217,7 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
         self.engine.close(true);
         let finish = Finish(self);
         let discarded = finish.0.sweep(usize::MAX, None);
-        core::mem::forget(finish);
+        mem::forget(finish);
         discarded
     }
 
@@ -139,13 +225,9 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
     /// flight.
     fn sweep(&mut self, limit: usize, end: Option<u32>) -> usize {
         let engine = self.engine;
-        let is_at_end = || {
-            engine
-                .storage
-                .head()
-                .zip(end)
-                .is_some_and(|(head, end)| distance(head, end) == 0)
-        };
+        let is_at_end = || end.is_some_and(|end| distance(engine.storage.head(), end) == 0);
+        // A forked child must be able to give up.
+        self.waits = false;
         let mut store_wait = StoreWait::new();
         let mut discarded = 0;
         while discarded < limit && !is_at_end() {
@@ -153,7 +235,7 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
                 discarded += 1;
                 engine.discard(item, tag);
                 store_wait = StoreWait::new();
-            } else if engine.storage.is_drained(engine.counter.load()) || !store_wait.wait(engine) {
+            } else if engine.stored() == 0 || !store_wait.wait(engine) {
                 break;
             }
         }
@@ -161,35 +243,49 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
     }
 }
 
-/// The loop of [`Taker::drain`].
-struct InGroups<'a, T, M: Meter<T>, F> {
+/// Items that have left their slots. Dropping this gives their bytes back, and then their places.
+struct Group<'a, T, M: Meter<T>> {
     engine: &'a Engine<T, M>,
-    limit: usize,
-    each: F,
+    count: usize,
+    bytes: usize,
 }
 
-impl<T, M: Meter<T>, F: FnMut((T, M::Tag))> Drain<(T, M::Tag)> for InGroups<'_, T, M, F> {
-    #[inline]
-    fn run(mut self, mut pop: impl FnMut() -> Option<(T, M::Tag)>) -> usize {
-        let engine = self.engine;
-        let mut taken = 0;
-        while taken < self.limit {
-            let group = GROUP.min(self.limit - taken);
-            // SAFETY: there are no places to answer for yet.
-            let mut emptied = unsafe { Places::new(engine, 0) };
-            while emptied.len() < group {
-                let Some(value) = pop() else {
-                    taken += emptied.len();
-                    linger(engine, emptied.release());
-                    return taken;
-                };
-                // SAFETY: the item has left its slot, and its place is still in use.
-                emptied.merge(unsafe { Places::new(engine, 1) });
-                (self.each)(value);
-            }
-            taken += group;
-        }
-        taken
+impl<T, M: Meter<T>> Group<'_, T, M> {
+    #[inline(always)]
+    fn add(&mut self, tag: M::Tag) {
+        self.count += 1;
+        self.bytes = self.bytes.wrapping_add(M::charged(tag));
+    }
+
+    /// Returns the counter, if there were any.
+    #[inline(always)]
+    fn release(&mut self) -> Option<Word> {
+        let count = mem::take(&mut self.count);
+        self.engine.meter.deliver(count, mem::take(&mut self.bytes));
+        // SAFETY: the items have left their slots, and their places are still in use.
+        unsafe { Places::new(self.engine, count) }.release()
+    }
+}
+
+impl<T, M: Meter<T>> Drop for Group<'_, T, M> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+/// Dropping it moves the single consumer's head past the group, whose places go back only after that.
+struct Advance<'g, 'a, T, M: Meter<T>> {
+    reader: &'g mut mpsc::Reader<'a, (T, M::Tag)>,
+    /// The size of the group when the head was last moved.
+    before: usize,
+    group: &'g mut Group<'a, T, M>,
+}
+
+impl<T, M: Meter<T>> Drop for Advance<'_, '_, T, M> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.reader.advance(self.group.count - self.before);
     }
 }
 
@@ -197,11 +293,10 @@ impl<T, M: Meter<T>, F: FnMut((T, M::Tag))> Drain<(T, M::Tag)> for InGroups<'_, 
 #[inline(never)]
 fn ran_dry<T, M: Meter<T>>(engine: &Engine<T, M>) {
     // In a small queue, the producer would run out of places during the pause.
-    if engine.counter.capacity() >= ROOM_TO_LINGER && engine.storage.note_dry() {
+    if engine.counter().capacity() >= ROOM_TO_LINGER && engine.storage.note_dry() {
         out_of_line(move || {
-            if !engine.storage.is_drained(engine.counter.peek()) {
-                let is_ring = engine.storage.ring().is_some();
-                pause(if is_ring { LINGER } else { LINKED_LINGER });
+            if engine.storage.stored(engine.counter().peek()) > 0 {
+                pause(LINGER);
             }
         });
     }
@@ -210,8 +305,8 @@ fn ran_dry<T, M: Meter<T>>(engine: &Engine<T, M>) {
 /// Ends a drain that ran dry, and left the counter at `word` if it gave any places back.
 #[inline]
 fn linger<T, M: Meter<T>>(engine: &Engine<T, M>, word: Option<Word>) {
-    if word.is_some_and(|word| engine.stored_as_of(word) > 0) {
-        // A producer is storing right now. Coming straight back for one or two items would take the
+    if word.is_some_and(|word| engine.counter().in_use(word) > 0) {
+        // A producer is building or storing an item right now. Coming straight back for one or two items would take the
         // counter's cache line from it each time.
         pause(LINGER);
     }

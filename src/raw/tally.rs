@@ -2,7 +2,7 @@
 //!
 //! ```text
 //!  63                      16   15  9     8      7     0
-//! | multi-consumer ring's head | guards | frozen | places |
+//! |  head of a multi-consumer  | guards | frozen | places |
 //! ```
 //!
 //! While the tally is **open**, which is neither frozen nor guarded, a take *defers* its place by
@@ -18,7 +18,7 @@
 //! The guards are why a credit cannot go stale. However long a thread stalls between reading the number
 //! and its CAS, the tally cannot reopen, so the flag cannot rise again for other places.
 //!
-//! The multi-consumer ring keeps its head in the same word, so that one CAS both takes an item and
+//! A multi-consumer storage keeps its head in the same word, so that one CAS both takes an item and
 //! defers its place.
 
 use core::sync::atomic::AtomicU8;
@@ -32,6 +32,7 @@ const GUARD: u64 = 1 << 9;
 /// The most guards. Should it ever be reached, it stays, and every take gives its place straight back.
 const GUARDS: u64 = 0x7f * GUARD;
 const HEAD_SHIFT: u32 = 16;
+pub(super) const HEAD_MASK: u64 = u64::MAX >> HEAD_SHIFT;
 
 /// The tally's value at one instant.
 #[derive(Clone, Copy)]
@@ -43,9 +44,10 @@ impl Reading {
         (self.0 >> HEAD_SHIFT) as u32
     }
 
+    /// All 48 bits of it.
     #[inline]
-    pub(super) fn places(self) -> u32 {
-        (self.0 & PLACES) as u32
+    pub(super) fn wide_head(self) -> u64 {
+        self.0 >> HEAD_SHIFT
     }
 
     /// Whether it is open, and has room for one more place.

@@ -3,7 +3,6 @@
 
 use super::counter::{self, Word};
 use super::engine::Engine;
-use super::storage::distance;
 use crate::meter::{Bytes, Meter};
 use crate::wake::{Flag, Sleepers, Waitable};
 
@@ -31,17 +30,19 @@ impl<T, M: Meter<T>> Waitable for Engine<T, M> {
 
     #[inline(always)]
     fn load(&self) -> Word {
-        self.counter.load()
+        self.counter().load()
     }
 
     #[inline(always)]
     fn raise(&self, flag: Flag) -> Word {
-        self.counter.raise(bit(flag))
+        let word = self.counter().raise(bit(flag));
+        self.storage.synchronize();
+        word
     }
 
     #[inline(always)]
     fn lower(&self, flag: Flag) {
-        self.counter.lower(bit(flag));
+        self.counter().lower(bit(flag));
     }
 
     #[inline(always)]
@@ -56,22 +57,22 @@ impl<T, M: Meter<T>> Waitable for Engine<T, M> {
 
     #[inline(always)]
     fn is_closed(&self, word: Word) -> bool {
-        self.counter.is_closed(word)
+        self.counter().is_closed(word)
     }
 
     #[inline(always)]
     fn is_finished_at(&self, word: Word) -> bool {
-        self.counter.is_finished(word)
+        self.counter().is_finished(word)
     }
 
     #[inline(always)]
     fn free(&self, word: Word) -> usize {
-        self.counter.free(word)
+        self.counter().free(word)
     }
 
     #[inline(always)]
     fn admits(&self, word: Word) -> bool {
-        self.counter.available(word, 1).is_ok()
+        self.counter().available(word, 1).is_ok()
     }
 
     /// Those of a cleared queue are about to be discarded.
@@ -93,11 +94,11 @@ impl<T, M: Meter<T>> Waitable for Engine<T, M> {
     }
 
     fn set_aside(&self, places: usize) {
-        self.counter.set_aside(places);
+        self.counter().set_aside(places);
     }
 
     fn grant(&self, places: usize) -> bool {
-        self.counter.grant(places)
+        self.counter().grant(places)
     }
 
     fn announce_shortage(&self) {
@@ -108,11 +109,7 @@ impl<T, M: Meter<T>> Waitable for Engine<T, M> {
 impl<T, M: Meter<T>> Engine<T, M> {
     /// Among the oldest `count` items in `word`, the first whose store is still in flight.
     pub(crate) fn first_in_flight(&self, word: Word, count: usize) -> Option<u32> {
-        let head = self.storage.head().filter(|_| !word.is_cleared())?;
-        let count = count.min(distance(head, word.tail())) as u32;
-        (0..count)
-            .map(|offset| head.wrapping_add(offset))
-            .find(|&position| self.storage.is_in_flight(position))
+        (!word.is_cleared()).then(|| self.storage.first_in_flight(word, count))?
     }
 
     #[inline(always)]

@@ -6,19 +6,17 @@
 mod atomic;
 mod mutex;
 mod parker;
-mod seg_queue;
 mod stall_word;
 pub(crate) mod thread;
 mod time;
 
 pub(crate) use alloc::sync::Arc;
 
-pub(crate) use atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+pub(crate) use atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::sync::atomic::fence;
 pub(crate) use mutex::{Mutex, MutexGuard};
 pub(crate) use parker::{Parker, Unparker};
-pub(crate) use seg_queue::SegQueue;
 pub(crate) use stall_word::StallWord;
 pub(crate) use time::Instant;
 
@@ -35,15 +33,16 @@ pub(crate) mod tuning {
     /// Three items cross from one group into the next.
     pub(crate) const GROUP: usize = 2;
 
+    /// So do they from one block into the next.
+    pub(crate) const BLOCK_SLOTS: (usize, usize) = (2, 2);
+    pub(crate) const BLOCK_BYTES: usize = 0;
+
     /// The fourth take from a queue opens the tally, so a model chooses whether to have one by how many
     /// takes come before its race.
     pub(crate) const TALLY_FIRST_REST: u8 = 3;
     pub(crate) const TALLY_LIMIT: u8 = 2;
     pub(crate) const TALLY_WORTHWHILE: u8 = 1;
     pub(crate) const TALLY_REST: u8 = 0;
-
-    /// Nobody chases, since all that follows from it is a pause.
-    pub(crate) const LONG_SPELL: u8 = 0;
 
     pub(crate) const MOST_PASSES: usize = 2;
     /// A blocking call goes straight to sleep, since that is where a wake-up can be lost.

@@ -1,16 +1,15 @@
 //! The primitives of a normal build.
 
 pub(crate) use alloc::sync::Arc;
-pub(crate) use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+pub(crate) use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 #[cfg(feature = "std")]
 pub(crate) use std::{
-    sync::atomic::{AtomicBool, fence},
+    sync::atomic::fence,
     sync::{Mutex, MutexGuard},
     thread,
     time::Instant,
 };
 
-pub(crate) use crossbeam_queue::SegQueue;
 pub(crate) use crossbeam_utils::Backoff;
 #[cfg(feature = "std")]
 pub(crate) use crossbeam_utils::sync::{Parker, Unparker};
@@ -34,6 +33,11 @@ pub(crate) mod tuning {
     /// The most places that one batch or drain holds at a time.
     pub(crate) const GROUP: usize = 32;
 
+    /// The most bytes in a block of the linked queue, unless it would have too few slots.
+    pub(crate) const BLOCK_BYTES: usize = 2304;
+    /// The fewest and the most slots in one. Both are powers of two.
+    pub(crate) const BLOCK_SLOTS: (usize, usize) = (8, 256);
+
     /// The most places that takes defer before one of them credits the lot.
     pub(crate) const TALLY_LIMIT: u8 = 255;
     /// A tally that is credited with fewer places than this did not pay for its reopening.
@@ -42,9 +46,6 @@ pub(crate) mod tuning {
     pub(crate) const TALLY_REST: u8 = 63;
     /// The same, on a new queue.
     pub(crate) const TALLY_FIRST_REST: u8 = 0;
-
-    /// A consumer that looks this often for one item is waiting for it, and not chasing its producer.
-    pub(crate) const LONG_SPELL: u8 = 8;
 
     /// How often room comes back before the first producer in line is granted its share.
     #[cfg(feature = "std")]
@@ -72,6 +73,10 @@ pub(crate) fn pause(rounds: u32) {
 pub(crate) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
 
 impl<T> UnsafeCell<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(core::cell::UnsafeCell::new(value))
+    }
+
     #[inline]
     pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
         access(self.0.get())

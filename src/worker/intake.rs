@@ -31,7 +31,7 @@ impl<T> QueueView<T> {
         self.0.close();
     }
 
-    /// How many items are stored. A ring counts stores in flight: a finished put may lie behind one.
+    /// How many items are stored or in flight: a finished put may lie behind one.
     pub(super) fn stored(&self) -> usize {
         either!(self.0.engine(), engine => engine.stored())
     }
@@ -165,7 +165,8 @@ impl<T> Intake<T> {
         let mut load = Load::new(buffer);
         self.carried = self.carried.take().and_then(|item| load.add(item, limit));
         let weighed = self.view.weighs_items();
-        either!(self.consumer.taker(), mut taker => {
+        either!(self.consumer.taker(), taker => {
+            let mut taker = taker.without_waiting();
             // Live producers must not keep a cut going, since it holds the worker's lock.
             let stored = taker.engine().stored();
             let mut taken = 0;

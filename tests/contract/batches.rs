@@ -6,7 +6,7 @@ use std::ops::Range;
 use permitq::{BatchAdmission, Refused};
 
 use crate::admission::assert_works;
-use crate::support::{Extras, each};
+use crate::support::each;
 
 type Hint = (usize, Option<usize>);
 
@@ -110,12 +110,6 @@ fn a_source_is_not_read_without_a_place_even_to_see_whether_it_ended() {
 fn a_batch_claims_what_the_hint_promises_from_1_to_32() {
     for (promised, claimed) in [(0, 1), (1, 1), (5, 5), (32, 32), (33, 32), (usize::MAX, 32)] {
         each(100, |queue| {
-            // A budget is looked at again after every item.
-            let claimed = if queue.subject.extras == Extras::Budget {
-                1
-            } else {
-                claimed
-            };
             let batch = queue.try_put_batch(Hinted::new(0..70, (promised, None)), |_| {
                 assert_eq!(queue.in_use(), claimed);
                 None::<u32>
@@ -209,11 +203,6 @@ fn a_batch_keeps_source_order_around_puts_from_its_own_closure() {
 fn large_items_go_in_smaller_groups() {
     fn check<const BYTES: usize>(group: usize) {
         each(40, |mut queue| {
-            let group = if queue.subject.extras == Extras::Budget {
-                1
-            } else {
-                group
-            };
             let first_claim = Cell::new(None);
             let batch = queue.try_put_batch(0..50_u8, |n| {
                 first_claim.set(first_claim.get().or(Some(queue.in_use())));

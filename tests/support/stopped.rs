@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use permitq::WorkQueue;
+use permitq::{LinkedQueue, WorkQueue};
 
 /// A multiple of every page size in use.
 const PAGE: usize = 1 << 16;
@@ -87,7 +87,15 @@ impl Stopped {
     pub fn in_first_store<Q: WorkQueue<usize>>(new: impl FnOnce() -> Q, item: usize) -> (Q, Self) {
         RING.set(None);
         let queue = new();
-        let ring = RING.take();
+        let stopped = Self::in_store(&queue, RING.take(), item);
+        (queue, stopped)
+    }
+
+    fn in_store<T: Send + 'static>(
+        queue: &impl WorkQueue<T>,
+        ring: Option<(*mut u8, usize)>,
+        item: T,
+    ) -> Self {
         let protect = |access| {
             if let Some((pages, bytes)) = ring {
                 // SAFETY: these are whole pages, which hold the ring and nothing else.
@@ -103,20 +111,30 @@ impl Stopped {
         let producer = queue.producer();
         let thread = thread::spawn(move || {
             STOP.set(Some(stopped));
-            producer.try_push(item).unwrap();
+            assert!(producer.try_push(item).is_ok());
         });
         await_value(stopped, true);
         protect(libc::PROT_READ | libc::PROT_WRITE);
         assert_eq!(queue.in_use(), 1);
         let in_a_ring = ring.is_some();
-        (
-            queue,
-            Self {
-                thread,
-                stopped,
-                in_a_ring,
-            },
-        )
+        Self {
+            thread,
+            stopped,
+            in_a_ring,
+        }
+    }
+
+    /// Stops the push of `item` in its slot, in the block that `push_first` has `queue` allocate. That must
+    /// be as large as a ring.
+    #[allow(dead_code)] // Only one suite has such a queue.
+    pub fn in_linked_slot<T: Send + 'static>(
+        queue: &LinkedQueue<T>,
+        push_first: impl FnOnce(),
+        item: T,
+    ) -> Self {
+        RING.set(None);
+        push_first();
+        Self::in_store(queue, Some(RING.take().expect("the block is large")), item)
     }
 
     pub fn is_in_a_ring(&self) -> bool {

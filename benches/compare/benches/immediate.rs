@@ -9,12 +9,15 @@ use compare::jobs::form::{BATCHES, PUSH, PUT};
 use compare::jobs::immediate::{RoundTrip, Stream};
 use compare::jobs::refusal::Refusal;
 use compare::jobs::refusal::site::{OWN_FUNCTION, TIGHT_LOOP};
+use compare::jobs::rival::BesideRival;
 use compare::jobs::take::{DRAINS, SINGLES};
 use compare::settings::Settings;
-use compare::table::{Report, row};
+use compare::table::{Report, row, row_with};
 use ours::{Linked, Mpmc, Mpsc, Permitq};
-use permitq::MpmcQueue;
+use permitq::{LinkedQueue, MpmcQueue, MpscQueue};
 
+type MpscDrainingInto = Permitq<MpscQueue<()>, true>;
+type LinkedDrainingInto = Permitq<LinkedQueue<()>, true>;
 type MpmcDrainingInto = Permitq<MpmcQueue<()>, true>;
 
 const ALONE: Shape = Shape::ONE_THREAD;
@@ -39,6 +42,10 @@ fn main() {
         row::<Mpsc, Refusal<TIGHT_LOOP>>("While an item leaves every 10 µs", threads(1).pause_micros(10)),
     ]);
 
+    report.compare("Beside a rival", vec![
+        row::<Mpsc, BesideRival>("A put, with up to 1 µs between puts", Shape::threads(2, 0).capacity(8192).pause_micros(1)),
+    ]);
+
     report.compare("MPSC, one thread", vec![
         row::<Mpsc, RoundTrip<PUSH>>("`try_push` + take", ALONE),
         row::<Mpsc, RoundTrip<PUT>>("`try_put` + take", ALONE),
@@ -47,8 +54,8 @@ fn main() {
         row::<Mpsc, RoundTrip<PUSH, Record>>("`try_push` + take, 256 bytes", ALONE),
         row::<Mpsc, RoundTrip<PUT, Record>>("`try_put` + take, 256 bytes", ALONE),
         row::<Mpsc, RoundTrip<PUSH, String>>("`try_push` + take, `String`", ALONE),
-        row::<Mpsc, RoundTrip<BATCHES>>("Batches + drain", ALONE),
-        row::<Mpsc, RoundTrip<BATCHES>>("Batches + drain, capacity 10,240", ALONE.capacity(10_240)),
+        row::<Mpsc, RoundTrip<BATCHES>>("Batches + `process_batch`", ALONE),
+        row::<MpscDrainingInto, RoundTrip<BATCHES>>("Batches + `drain_into`, capacity 10,240", ALONE.capacity(10_240)),
     ]);
 
     report.compare("MPSC, single takes", vec![
@@ -80,9 +87,15 @@ fn main() {
 
     report.compare("Linked", vec![
         row::<Linked, RoundTrip<PUSH>>("`try_push` + take, one thread", ALONE),
-        row::<Linked, RoundTrip<BATCHES>>("Batches + drain, one thread", ALONE),
+        row::<LinkedDrainingInto, RoundTrip<BATCHES>>("Batches + `drain_into`, one thread", ALONE),
         row::<Linked, Stream<PUSH, SINGLES>>("1 producer, single takes", threads(1)),
-        row::<Linked, Shared<Stream<PUSH, DRAINS>>>("2 producers, 2 paced consumers", paced(2, 2)),
+        row::<LinkedDrainingInto, Shared<Stream<PUSH, DRAINS>>>("2 producers, 2 paced consumers", paced(2, 2)),
+    ]);
+
+    let (both, agent) = (QueueOption::ByteBudgetAndCounts, threads(1).capacity(2048).drain(512));
+    report.compare("A byte budget and counts", vec![
+        row_with::<MpscDrainingInto, Stream<PUT, DRAINS>>(both, "1 producer `try_put`, `drain_into` of 512", agent),
+        row_with::<MpscDrainingInto, Stream<PUT, DRAINS>>(both, "The same, paced", agent.pause_micros(3)),
     ]);
 
     let options = [

@@ -9,7 +9,7 @@ use compare::jobs::take::{DRAINS, SINGLES};
 use compare::jobs::waiting::{TaskPingPong, Tasks, ThreadPingPong, Threads, WakeTask, WakeThread};
 use compare::settings::Settings;
 use compare::table::{Report, row};
-use ours::{Mpmc, Mpsc};
+use ours::{Linked, Mpmc, Mpsc};
 
 const ONE: Shape = Shape::threads(1, 1);
 const FOUR: Shape = Shape::threads(4, 1);
@@ -29,6 +29,8 @@ fn main() {
         row::<Mpsc, Threads<PUSH, DRAINS>>("4 producers push, waiting for 256", FOUR),
         row::<Mpsc, Threads<PUT, DRAINS>>("4 producers put, waiting for 256", FOUR),
         row::<Mpmc, Shared<Threads<PUSH, SINGLES>>>("MPMC, 4 producers, 4 consumers, single takes", FOUR_BY_FOUR),
+        row::<Mpmc, Shared<Threads<PUSH, SINGLES>>>("MPMC, 4 producers, 4 consumers, capacity 16", FOUR_BY_FOUR.capacity(16)),
+        row::<Linked, Shared<Threads<PUSH, SINGLES>>>("Linked, unbounded, 4 producers, 4 consumers", FOUR_BY_FOUR.capacity(usize::MAX)),
     ]);
 
     report.compare("Async, one thread", vec![

@@ -3,10 +3,8 @@
 use std::ops::Range;
 
 use crate::item::Item;
+pub use crate::job::DRAIN;
 use crate::job::Shape;
-
-/// The most items that a consumer asks for in one drain.
-pub const DRAIN: usize = 256;
 
 /// The calls that do not wait.
 ///

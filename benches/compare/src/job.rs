@@ -5,6 +5,9 @@
 
 use std::time::Duration;
 
+/// The most items that a consumer asks for in one drain, unless its shape says otherwise.
+pub const DRAIN: usize = 256;
+
 /// A piece of work, as contender `C` does it.
 pub trait Job<C> {
     /// The names of the figures that a run returns, if there are several.
@@ -34,7 +37,10 @@ pub enum Linked {}
 
 #[derive(Clone, Copy)]
 pub struct Shape {
+    /// `usize::MAX` is no bound, for the queues that can do without one.
     pub capacity: usize,
+    /// The most items in a drain that does not wait.
+    pub drain: usize,
     pub producers: u64,
     pub consumers: u64,
     /// Whether producers and consumers share one thread.
@@ -50,6 +56,7 @@ pub enum QueueOption {
     Counts,
     TimingOneIn(u32),
     ByteBudget,
+    ByteBudgetAndCounts,
 }
 
 impl Shape {
@@ -58,6 +65,7 @@ impl Shape {
     pub const fn threads(producers: u64, consumers: u64) -> Self {
         Self {
             capacity: 1024,
+            drain: DRAIN,
             producers,
             consumers,
             one_thread: false,
@@ -73,6 +81,11 @@ impl Shape {
 
     pub const fn capacity(mut self, capacity: usize) -> Self {
         self.capacity = capacity;
+        self
+    }
+
+    pub const fn drain(mut self, items: usize) -> Self {
+        self.drain = items;
         self
     }
 

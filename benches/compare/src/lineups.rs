@@ -8,6 +8,7 @@ use crate::jobs::immediate::{RoundTrip, Stream};
 use crate::jobs::paced::Paced;
 use crate::jobs::refusal::Refusal;
 use crate::jobs::refusal::site::{OWN_FUNCTION, TIGHT_LOOP};
+use crate::jobs::rival::BesideRival;
 use crate::jobs::take::{DRAINS, SINGLES};
 use crate::jobs::waiting::{TaskPingPong, Tasks, ThreadPingPong, Threads, WakeTask, WakeThread};
 use crate::peers::channels::*;
@@ -46,7 +47,7 @@ lineup!(
         RoundTrip<PUSH, Record>, RoundTrip<PUT, Record>, RoundTrip<PUSH, String>,
         Stream<PUSH, SINGLES>, Stream<PUT, SINGLES>,
         Stream<PUSH, SINGLES, Record>, Stream<PUT, SINGLES, String>,
-        Stream<PUSH, DRAINS>, Stream<PUT, DRAINS>, Stream<BATCHES, DRAINS>,
+        Stream<PUSH, DRAINS>, Stream<PUT, DRAINS>, Stream<BATCHES, DRAINS>, BesideRival,
     ]
 );
 
@@ -60,7 +61,7 @@ lineup!(
 #[rustfmt::skip]
 lineup!(
     Linked,
-    [SegQueue],
+    [SegQueue, Kanal],
     [RoundTrip<PUSH>, RoundTrip<BATCHES>, Stream<PUSH, SINGLES>, Shared<Stream<PUSH, DRAINS>>]
 );
 
@@ -89,6 +90,8 @@ lineup!(
     [Kanal, CrossfireAsyncMpmc, FibreAsyncMpmc, Flume],
     [Shared<Tasks<PUSH, SINGLES>>]
 );
+
+lineup!(Linked, [Kanal], [Shared<Threads<PUSH, SINGLES>>]);
 
 impl Lineup<SingleConsumer> for Paced {
     #[inline(never)]

@@ -39,6 +39,31 @@ pub fn row<S: Subject, J: Job<S> + Lineup<S::Class>>(name: &'static str, shape: 
     }
 }
 
+/// Job `J` on permitq's `S` with `option`, beside the same with none.
+pub fn row_with<S: Subject, J: Job<S> + Lineup<S::Class>>(
+    option: QueueOption,
+    name: &'static str,
+    shape: Shape,
+) -> Row {
+    let plain: Run = |shape, items| {
+        J::run(
+            Shape {
+                option: None,
+                ..shape
+            },
+            items,
+        )
+    };
+    let shape = Shape {
+        option: Some(option),
+        ..shape
+    };
+    Row {
+        peers: vec![("no options", plain)],
+        ..row::<S, J>(name, shape)
+    }
+}
+
 impl Row {
     /// For a row that needs longer runs to gather its samples.
     pub fn run_millis(mut self, millis: u64) -> Self {
@@ -99,7 +124,9 @@ impl Report {
                 })
                 .collect();
             let &(fastest, least) = ratios.iter().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
-            self.against_fastest.push(least);
+            if row.shape.option.is_none() {
+                self.against_fastest.push(least);
+            }
 
             let mut cells = vec![
                 match *suffix {

@@ -73,10 +73,7 @@ fn a_refused_request_refuses_nobody_else(backing: Backing) {
 }
 
 fn a_batch_against_a_single_put(backing: Backing) {
-    let mut outcomes = vec![vec![1, 2, 3], vec![9, 1, 2], vec![1, 2, 9]];
-    if backing == Backing::Linked {
-        outcomes.push(vec![1, 9, 2]);
-    }
+    let outcomes = [vec![1, 2, 3], vec![9, 1, 2], vec![1, 2, 9]];
     explore(3, &outcomes, move |order| {
         let queue = Fixture::new(backing, 3, &[]);
         let (mut batch, single) = order.race(

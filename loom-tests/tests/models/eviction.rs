@@ -50,10 +50,12 @@ fn eviction_against_eviction(backing: Backing) {
 }
 
 fn eviction_against_a_push(backing: Backing) {
-    let outcomes = [
+    let mut outcomes = vec![
         ((Ok(()), vec![]), Err(Full), vec![2]),
         ((Ok(()), vec![1]), Ok(()), vec![2]),
     ];
+    // A linked push holds its place before it stores, as a put does on any backing.
+    outcomes.extend((backing == Backing::Linked).then_some(((Err(Full), vec![]), Ok(()), vec![1])));
     explore(2, &outcomes, move |order| {
         let queue = Fixture::new(backing, 1, &[]);
         let (evicted, pushed) = order.race(

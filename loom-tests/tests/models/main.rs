@@ -1,10 +1,9 @@
 //! Loom models of the queue, through its public calls.
 //!
 //! Each model is a race with a list of outcomes, all of which must be seen. Loom itself fails a
-//! model on a data race in a slot, a deadlock or an endless spin. `LinkedQueue` runs on a stand-in
-//! for `SegQueue`, so nothing inside crossbeam's list is checked.
+//! model on a data race in a slot, a deadlock or an endless spin.
 
-/// Makes a test of each model for each backing: `all` three, `any` one, the two `rings`, or the two with `many`
+/// Makes a test of each model for each backing: `all` three, `any` one, or the two with `many`
 /// consumers.
 macro_rules! models {
     (all: $($model:ident),+ $(,)?) => {
@@ -12,9 +11,6 @@ macro_rules! models {
     };
     (any: $($model:ident),+ $(,)?) => {
         $(models!(@ $model: mpsc Mpsc);)+
-    };
-    (rings: $($model:ident),+ $(,)?) => {
-        $(models!(@ $model: mpsc Mpsc, mpmc Mpmc);)+
     };
     (many: $($model:ident),+ $(,)?) => {
         $(models!(@ $model: mpmc Mpmc, linked Linked);)+
@@ -40,6 +36,7 @@ mod task;
 
 mod admission;
 mod blocking;
+mod blocks;
 mod budget;
 mod closing;
 mod eviction;

@@ -10,7 +10,7 @@ use crate::queue::Backing;
 use crate::support::{Order, explore};
 use crate::task::Task;
 
-models!(rings:
+models!(all:
     a_taker_sleeps_behind_a_store,
     a_watcher_sleeps_behind_a_store,
     a_later_store_leaves_the_stall_awaited,
@@ -70,7 +70,9 @@ fn a_later_store_leaves_the_stall_awaited(backing: Backing) {
 
 /// The stall holds one position, and two are in flight.
 fn a_watcher_sleeps_behind_one_store_and_then_another(backing: Backing) {
-    explore(2, &[false, true], move |order| {
+    // A linked store has twice the steps.
+    let preemptions = if backing == Backing::Linked { 1 } else { 2 };
+    explore(preemptions, &[false, true], move |order| {
         let queue = Fixture::new(backing, 2, &[]);
         let wait = queue.wait_task(2);
         let (done, (), ()) = order.race3(

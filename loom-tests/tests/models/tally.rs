@@ -172,9 +172,6 @@ fn free_room_for_a_sleeper(backing: Backing, start: fn(Backing, usize, &[u8]) ->
 /// The retry keeps its place, though on the multi-consumer ring it writes the tally's word.
 fn a_credit_against_a_retry(backing: Backing) {
     let outcomes = [vec![2, 3, 4], vec![3, 4, 2]];
-    // The linked queue has no positions to keep a batch together.
-    let split = (backing == Backing::Linked).then(|| vec![3, 2, 4]);
-    let outcomes: Vec<_> = outcomes.into_iter().chain(split).collect();
     explore(2, &outcomes, move |order| {
         let queue = open(backing, 3, &[1, 2]);
         queue.assert_take(1);

@@ -52,20 +52,20 @@ impl Counters {
     }
 
     #[inline(always)]
-    pub(super) fn count(&self, event: Event) {
-        self.bump(column(event));
+    pub(super) fn add(&self, event: Event, times: u64) {
+        self.bump(column(event), times);
     }
 
     /// How many times this thread's shard had called this before.
     #[inline]
     pub(super) fn tick(&self) -> u64 {
-        self.bump(TICKS)
+        self.bump(TICKS, 1)
     }
 
     #[inline(always)]
-    fn bump(&self, column: usize) -> u64 {
+    fn bump(&self, column: usize, times: u64) -> u64 {
         let shard = Shard::current();
-        shard.bump(&self.0[shard.index()][column])
+        shard.bump(&self.0[shard.index()][column], times)
     }
 
     pub(super) fn read(&self) -> Counts {

@@ -57,9 +57,15 @@ impl Recorder {
 
     #[inline(always)]
     pub(crate) fn count(&self, event: Event) {
-        self.counters.count(event);
+        self.counters.add(event, 1);
     }
 
+    #[inline]
+    pub(crate) fn count_many(&self, event: Event, times: u64) {
+        self.counters.add(event, times);
+    }
+
+    #[inline]
     pub(crate) fn is_timed(&self) -> bool {
         self.timing.is_some()
     }

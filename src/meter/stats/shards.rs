@@ -42,7 +42,7 @@ impl Shard {
         };
         let shard = match GUARD.try_with(take) {
             Ok(Some(taken)) => taken.trailing_ones() as usize,
-            _ => shared_lane(),
+            _ => common_shard(),
         };
         SHARD.set(shard);
         Self(shard)
@@ -53,20 +53,20 @@ impl Shard {
         self.0
     }
 
-    /// Adds one to a counter of this shard, with no locked instruction if the shard is owned. Returns
+    /// Adds to a counter of this shard, with no locked instruction if the shard is owned. Returns
     /// the value before.
     #[inline]
-    pub(super) fn bump(self, counter: &AtomicU64) -> u64 {
+    pub(super) fn bump(self, counter: &AtomicU64, times: u64) -> u64 {
         if self.0 >= OWNED {
-            return counter.fetch_add(1, Relaxed);
+            return counter.fetch_add(times, Relaxed);
         }
         let before = counter.load(Relaxed);
-        counter.store(before.wrapping_add(1), Relaxed);
+        counter.store(before.wrapping_add(times), Relaxed);
         before
     }
 }
 
-fn shared_lane() -> usize {
+fn common_shard() -> usize {
     OWNED + SHARERS.fetch_add(1, Relaxed) % (SHARDS - OWNED)
 }
 
@@ -75,7 +75,7 @@ struct ShardGuard;
 
 impl Drop for ShardGuard {
     fn drop(&mut self) {
-        let shard = SHARD.replace(shared_lane());
+        let shard = SHARD.replace(common_shard());
         if shard < OWNED {
             // Release pairs with `assign`.
             // No model needs this Release: as there, shards are not in loom.

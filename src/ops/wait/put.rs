@@ -18,10 +18,9 @@ use crate::raw::{QuickPlace, Shared, push_quickly};
 fn put_at_once<T, F: FnOnce() -> T>(shared: &Shared<T>, build: F) -> Result<(), F> {
     let seen = shared.counter().peek();
     let Some(place) = QuickPlace::claim(shared, seen) else {
-        out_of_line(move || shared.counter().back_off_if_beaten(seen));
         return Err(build);
     };
-    place.fill(build());
+    place.fill(build(), ());
     Ok(())
 }
 
@@ -34,10 +33,7 @@ fn push_at_once<T>(shared: &Shared<T>, item: T) -> Result<(), T> {
     }
     push_quickly(shared, seen, item).or_else(|item| {
         out_of_line(move || match shared.engine() {
-            Either::Plain(engine) => {
-                shared.counter().back_off_if_beaten(seen);
-                engine.push(item, ()).map_err(Rejected::into_inner)
-            }
+            Either::Plain(engine) => engine.push(item, ()).map_err(Rejected::into_inner),
             Either::Metered(_) => Err(item),
         })
     })

@@ -1,29 +1,30 @@
-//! The three storages, which only store and retrieve. Only this file asks which one a queue has.
+//! The counter and the three storages that it bounds, which only store and retrieve. Only this file asks which one a queue has.
 //!
 //! An item is stored with its meter's tag and its count of failed attempts. The hot calls pass the three
 //! separately, because wrapping a large item in a struct copies it.
 
+mod block;
+mod list;
 mod mpmc;
-mod mpsc;
+pub(super) mod mpsc;
 mod ring;
 mod slots;
 
 use alloc::vec::Vec;
-use core::iter;
 
 use crossbeam_utils::CachePadded;
 
+pub(super) use self::list::Cursor;
+use self::list::{Blocks, FIRST_INDEX, FIRST_TAIL, List};
 use self::mpmc::MpmcRing;
 use self::mpsc::MpscRing;
 use self::ring::Ring;
 use self::slots::{FIRST_POSITION, Slots};
 use super::chase::Chase;
-use super::counter::{Counter, NARROW_MAX, Step, WIDE_MAX, Word};
+use super::counter::{Counter, NARROW_MAX, WIDE_MAX, Word};
 use super::tally::Tally;
 use crate::error::CapacityError;
 use crate::meter::out_of_line;
-use crate::sync::SegQueue;
-use crate::sync::tuning::LONG_SPELL;
 
 /// An item and its tag, and how many attempts at processing it have failed.
 pub(crate) type Entry<T, Tag> = ((T, Tag), u32);
@@ -44,13 +45,18 @@ impl Kind {
     }
 }
 
-/// A loop that removes items. It is a trait because a closure cannot be generic over `pop`.
-pub(super) trait Drain<V> {
-    /// Returns how many items it removed.
-    fn run(self, pop: impl FnMut() -> Option<V>) -> usize;
+/// What a consumer brings to each removal. Only the linked queue needs it.
+pub(super) struct Reader<'a, V> {
+    pub(super) cursor: &'a mut Cursor<V>,
+    /// Whether to wait for a store in flight that hides later ones.
+    pub(super) waits: bool,
 }
 
+/// `repr(C)` keeps the counter at one offset for every tag, so it is read before any dispatch.
+#[repr(C)]
 pub(super) struct Storage<T, Tag> {
+    /// The free places, the tail, and the flags that say who is asleep.
+    pub(super) counter: Counter,
     items: Items<T, Tag>,
     /// The consumers' own cache line.
     taking: CachePadded<(Tally, Chase)>,
@@ -62,11 +68,11 @@ pub(super) struct Storage<T, Tag> {
 enum Items<T, Tag> {
     Mpsc(MpscRing<(T, Tag)>),
     Mpmc(MpmcRing<(T, Tag)>),
-    Linked(SegQueue<Entry<T, Tag>>),
+    Linked(Blocks<(T, Tag)>),
 }
 
 impl<T, Tag: Copy> Storage<T, Tag> {
-    pub(super) fn new(kind: Kind, capacity: usize) -> Result<Self, CapacityError> {
+    pub(super) fn new(kind: Kind, capacity: usize, metered: bool) -> Result<Self, CapacityError> {
         let max = kind.max_capacity();
         if capacity == 0 {
             return Err(CapacityError::Zero);
@@ -82,10 +88,17 @@ impl<T, Tag: Copy> Storage<T, Tag> {
             Kind::Mpmc => Items::Mpmc(MpmcRing {
                 slots: Slots::new(capacity)?,
             }),
-            Kind::Linked => Items::Linked(SegQueue::new()),
+            Kind::Linked => Items::Linked(Blocks::new()),
         };
-        let taking = CachePadded::new((Tally::new(FIRST_POSITION), Chase::new()));
-        Ok(Self { items, taking })
+        let (head, ring_tail) = match kind {
+            Kind::Linked => (FIRST_INDEX, 0),
+            _ => (FIRST_POSITION, FIRST_POSITION),
+        };
+        Ok(Self {
+            counter: Counter::new(capacity, (ring_tail, FIRST_TAIL), metered),
+            items,
+            taking: CachePadded::new((Tally::new(head), Chase::new())),
+        })
     }
 
     #[inline(always)]
@@ -96,9 +109,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     /// Follows a take that found nothing. Returns whether the consumers are chasing a producer.
     #[inline]
     pub(super) fn note_dry(&self) -> bool {
-        // The linked queue has no head, but most takes change its tally.
-        let progress = || self.head().unwrap_or_else(|| self.tally().read().places());
-        LONG_SPELL != 0 && self.taking.1.note_dry(progress())
+        self.taking.1.note_dry(self.head())
     }
 
     #[inline(always)]
@@ -106,70 +117,30 @@ impl<T, Tag: Copy> Storage<T, Tag> {
         !matches!(self.items, Items::Mpsc(_))
     }
 
-    /// What a store of `count` items adds to the counter as it begins.
+    /// The linked queue.
     #[inline(always)]
-    pub(super) fn step(&self, count: usize) -> Step {
-        match self.items {
-            Items::Linked(_) => Step::PUSH,
-            _ => Step::positions(count),
-        }
-    }
-
-    /// Completes a store of one item. Returns a word whose flags say whom to tell of it.
-    ///
-    /// # Safety
-    ///
-    /// `word` is `counter` just after the caller began a store of one item, against a held place.
-    #[inline(always)]
-    pub(super) unsafe fn write(
-        &self,
-        counter: &Counter,
-        word: Word,
-        item: T,
-        tag: Tag,
-        failures: u32,
-    ) -> Word {
-        let Some(ring) = self.ring() else {
-            // SAFETY: the same conditions as this function's.
-            return unsafe { self.write_all(counter, word, iter::once((item, tag)), failures) };
-        };
-        // SAFETY: beginning the store took one position.
-        unsafe { ring.publish_one(word.tail(), (item, tag), failures) };
-        word
-    }
-
-    /// Like [`write`](Self::write), for several items.
-    ///
-    /// # Safety
-    ///
-    /// As there, for a store of exactly as many items as `values` yields.
-    #[inline(always)]
-    pub(super) unsafe fn write_all(
-        &self,
-        counter: &Counter,
-        word: Word,
-        values: impl ExactSizeIterator<Item = (T, Tag)>,
-        failures: u32,
-    ) -> Word {
-        let first = word.tail().wrapping_sub(values.len() as u32);
+    pub(super) fn list(&self) -> Option<List<'_, (T, Tag)>> {
         match &self.items {
-            // SAFETY: beginning the store took the positions from `first` to the tail.
-            Items::Mpsc(ring) => unsafe {
-                Ring::single(&ring.slots).publish_all(first, values, failures)
-            },
-            // SAFETY: as above.
-            Items::Mpmc(ring) => unsafe {
-                Ring::shared(&ring.slots).publish_all(first, values, failures)
-            },
-            Items::Linked(list) => {
-                return out_of_line(move || {
-                    values.for_each(|value| list.push((value, failures)));
-                    // A sleeper cannot see a linked push coming, so look at the flags after it.
-                    counter.retreat(Step::PUSH)
-                });
-            }
+            Items::Linked(blocks) => Some(self.list_of(blocks)),
+            _ => None,
         }
-        word
+    }
+
+    #[inline(always)]
+    fn list_of<'a>(&'a self, blocks: &'a Blocks<(T, Tag)>) -> List<'a, (T, Tag)> {
+        // SAFETY: every caller passes this storage's own blocks, and `new` made the three together.
+        unsafe { List::new(blocks, self.counter.list_tail(), self.tally()) }
+    }
+
+    /// Follows the counter's flag for `close_and_clear`, which a linked store does not see.
+    pub(super) fn seal(&self) {
+        self.list().inspect(|list| list.seal());
+    }
+
+    /// Follows a write to the counter that a store must not miss. On a ring, none can.
+    #[inline]
+    pub(super) fn synchronize(&self) {
+        self.list().inspect(|list| list.synchronize());
     }
 
     /// The producers' side of either ring.
@@ -187,10 +158,12 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     ///
     /// # Safety
     ///
-    /// Unless the storage is multi-consumer, nobody else is removing items.
+    /// Unless the storage is multi-consumer, nobody else is removing items. The reader's cursor is used with
+    /// no other storage.
     #[inline(always)]
     pub(super) unsafe fn pop_deferring(
         &self,
+        reader: Reader<'_, (T, Tag)>,
         finish: impl FnOnce(Tag, bool),
         dry: impl FnOnce(),
     ) -> Option<T> {
@@ -216,15 +189,40 @@ impl<T, Tag: Copy> Storage<T, Tag> {
                 finish(tag, deferred);
                 Some(item)
             }
-            Items::Linked(list) => out_of_line(move || {
-                let Some(((item, tag), _)) = list.pop() else {
-                    dry();
-                    return None;
-                };
-                finish(tag, tally.defer());
-                Some(item)
-            }),
+            // SAFETY: the caller answers for the cursor.
+            Items::Linked(blocks) => unsafe { self.pop_linked(blocks, reader, finish, dry) },
         }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`pop_deferring`](Self::pop_deferring).
+    #[inline(never)]
+    unsafe fn pop_linked(
+        &self,
+        blocks: &Blocks<(T, Tag)>,
+        Reader { cursor, waits }: Reader<'_, (T, Tag)>,
+        finish: impl FnOnce(Tag, bool),
+        dry: impl FnOnce(),
+    ) -> Option<T> {
+        let read = |run: list::Run<'_, (T, Tag)>| {
+            let deferred = run.deferred;
+            let ((item, tag), _) = run.read_one();
+            finish(tag, deferred);
+            item
+        };
+        // SAFETY: the caller answers for the cursor.
+        if let Some(run) = unsafe { self.list_of(blocks).pick_quickly(cursor) } {
+            return Some(read(run));
+        }
+        out_of_line(move || {
+            // SAFETY: as above.
+            let run = unsafe { self.list_of(blocks).pick(cursor, (1, true, waits), drop) };
+            run.map(read).or_else(|| {
+                dry();
+                None
+            })
+        })
     }
 
     /// Removes the oldest visible item, whose place stays in use. With an `end`, the multi-consumer ring
@@ -234,7 +232,11 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     ///
     /// As for [`pop_deferring`](Self::pop_deferring).
     #[inline]
-    pub(super) unsafe fn pop(&self, end: Option<u32>) -> Option<Entry<T, Tag>> {
+    pub(super) unsafe fn pop(
+        &self,
+        reader: Reader<'_, (T, Tag)>,
+        end: Option<u32>,
+    ) -> Option<Entry<T, Tag>> {
         match &self.items {
             // SAFETY: the caller is the only reader.
             Items::Mpsc(ring) => unsafe { ring.reader() }.pop(),
@@ -244,94 +246,147 @@ impl<T, Tag: Copy> Storage<T, Tag> {
                 // SAFETY: the run is this ring's.
                 Some(unsafe { ring.read_one(run) })
             }
-            Items::Linked(list) => list.pop(),
+            Items::Linked(blocks) => {
+                let list = self.list_of(blocks);
+                // SAFETY: the caller answers for the cursor.
+                Some(
+                    unsafe { list.pick(reader.cursor, (1, false, reader.waits), drop) }?.read_one(),
+                )
+            }
         }
     }
 
-    /// Runs `drain` with this storage's own way to pop, so that its loop has no match in it. The places
-    /// stay in use.
+    /// The single-consumer ring's reader, which can hand items out without holding anything up.
     ///
     /// # Safety
     ///
-    /// As for [`pop_deferring`](Self::pop_deferring), until this returns.
-    #[inline]
-    pub(super) unsafe fn drain(&self, drain: impl Drain<(T, Tag)>) -> usize {
+    /// As for [`pop_deferring`](Self::pop_deferring), while the result lives.
+    #[inline(always)]
+    pub(super) unsafe fn sole_reader(&self) -> Option<mpsc::Reader<'_, (T, Tag)>> {
         match &self.items {
+            // SAFETY: the caller is the only reader.
+            Items::Mpsc(ring) => Some(unsafe { ring.reader() }),
+            _ => None,
+        }
+    }
+
+    /// Moves up to `most` items into `items` in one step. Returns how many, and the sum of what `weigh` makes
+    /// of their tags. Their places stay in use.
+    ///
+    /// # Safety
+    ///
+    /// As for [`pop_deferring`](Self::pop_deferring). `weigh` neither panics nor runs a caller's code.
+    #[inline(always)]
+    pub(super) unsafe fn pop_run(
+        &self,
+        reader: Reader<'_, (T, Tag)>,
+        items: &mut Vec<T>,
+        most: usize,
+        weigh: impl Fn(Tag) -> usize,
+    ) -> (usize, usize) {
+        // `items` gets its room first, so that no allocator runs while a position is held.
+        let appended = match &self.items {
             Items::Mpsc(ring) => {
                 // SAFETY: the caller is the only reader.
                 let mut reader = unsafe { ring.reader() };
-                drain.run(|| Some(reader.pop()?.0))
+                let len = reader.published(most);
+                items.reserve(len);
+                // SAFETY: that many are published, and `items` has room for them.
+                Some(unsafe { append(items, reader.read_all(len), weigh) })
             }
-            Items::Mpmc(ring) => drain.run(|| {
-                let run = ring.pick_one(self.tally(), false, |_| true)?;
-                // SAFETY: the run is this ring's.
-                Some(unsafe { ring.read_one(run) }.0)
-            }),
-            Items::Linked(list) => drain.run(|| Some(list.pop()?.0)),
-        }
+            Items::Mpmc(ring) => {
+                let run = ring.pick_many(self.tally(), most, |len| items.reserve(len));
+                // SAFETY: the run is this ring's, `items` has room for it, and `append` reads it all.
+                run.map(|run| unsafe { append(items, ring.read_all(run), weigh) })
+            }
+            Items::Linked(blocks) => {
+                let (list, how) = (self.list_of(blocks), (most, false, reader.waits));
+                // SAFETY: the caller answers for the cursor.
+                let run = unsafe { list.pick(reader.cursor, how, |len| items.reserve(len)) };
+                // SAFETY: `items` has room for the run.
+                run.map(|run| unsafe { append(items, run.read_all(), weigh) })
+            }
+        };
+        appended.unwrap_or_default()
     }
 
-    /// Moves up to `most` items into `items` in one step, dropping their tags, and returns how many. Their
-    /// places stay in use. `None` if this storage has no quicker way than one item at a time.
-    ///
-    /// # Safety
-    ///
-    /// As for [`pop_deferring`](Self::pop_deferring).
+    /// The next position to read. Of a linked index, it is the low half.
     #[inline]
-    pub(super) unsafe fn pop_run(&self, items: &mut Vec<T>, most: usize) -> Option<usize> {
-        let ring = match &self.items {
-            // SAFETY: the caller is the only reader.
-            Items::Mpsc(ring) => return Some(unsafe { ring.reader() }.pop_run(items, most)),
-            Items::Mpmc(ring) => ring,
-            Items::Linked(_) => return None,
-        };
-        let Some(run) = ring.pick_many(self.tally(), most, |len| items.reserve(len)) else {
-            return Some(0);
-        };
-        let len = run.len;
-        // SAFETY: the run is this ring's, and `items` has room, so extending it runs no allocator.
-        items.extend(unsafe { ring.read_all(run) }.map(|(item, _)| item));
-        Some(len)
-    }
-
-    /// A ring's next position to read.
-    #[inline]
-    pub(super) fn head(&self) -> Option<u32> {
+    pub(super) fn head(&self) -> u32 {
         match &self.items {
-            Items::Mpsc(ring) => Some(ring.head()),
-            Items::Mpmc(_) => Some(self.tally().read().head()),
-            Items::Linked(_) => None,
+            Items::Mpsc(ring) => ring.head(),
+            _ => self.tally().read().head(),
         }
     }
 
-    /// How many of the items in `word` are still stored. A ring counts stores in flight.
+    /// The counter, with what it leaves out on the linked queue. Every store changes the pair.
+    pub(super) fn reading(&self) -> (Word, Option<u64>) {
+        let stores = self.list().map(List::stores_begun);
+        (self.counter.load(), stores)
+    }
+
+    /// How many of the items in `word` are still stored or in flight. The linked queue counts later ones too.
     #[inline]
     pub(super) fn stored(&self, word: Word) -> usize {
         match &self.items {
-            Items::Linked(list) => list.len(),
-            _ => self.head().map_or(0, |head| distance(head, word.tail())),
+            Items::Linked(blocks) => self.list_of(blocks).stored(),
+            _ => distance(self.head(), word.tail()),
         }
     }
 
-    /// Whether nothing in `word` is still stored or in flight.
-    pub(super) fn is_drained(&self, word: Word) -> bool {
-        !(matches!(self.items, Items::Linked(_)) && word.is_pushing()) && self.stored(word) == 0
+    /// Among the oldest `count` items in `word`, the first whose store is still in flight.
+    #[cfg(feature = "std")]
+    pub(super) fn first_in_flight(&self, word: Word, count: usize) -> Option<u32> {
+        if let Some(list) = self.list() {
+            let head = self.tally().read().wide_head();
+            let count = Some(count.min(list.stored_from(head))).filter(|&count| count > 0)?;
+            return list.first_in_flight(head, count).map(|index| index as u32);
+        }
+        let head = self.head();
+        let offsets = 0..count.min(distance(head, word.tail())) as u32;
+        (offsets.map(|offset| head.wrapping_add(offset)))
+            .find(|&position| self.is_in_flight(position))
     }
 
-    /// Whether a ring's `position`, which has been taken, is still to be published.
+    /// Whether `position`, which has been taken, is still to be published.
     #[cfg(feature = "std")]
     pub(super) fn is_in_flight(&self, position: u32) -> bool {
         match &self.items {
             // The head is read second, so a slot that has been emptied again is seen to be behind it.
             Items::Mpsc(MpscRing { slots, .. }) | Items::Mpmc(MpmcRing { slots }) => {
                 slots.view().at(position).published().is_none()
-                    && self
-                        .head()
-                        .is_some_and(|head| distance(position, head) == 0)
+                    && distance(position, self.head()) == 0
             }
-            Items::Linked(_) => false,
+            Items::Linked(blocks) => {
+                let list = self.list_of(blocks);
+                let head = self.tally().read().wide_head();
+                let ahead = position.wrapping_sub(head as u32) as i32;
+                ahead >= 0 && list.first_in_flight(head + ahead as u64, 1).is_some()
+            }
         }
     }
+}
+
+/// Returns the number of `values`, and the sum of their tags' weights. `Vec::extend` takes twice as long.
+///
+/// # Safety
+///
+/// `items` has room for them all.
+#[inline(always)]
+unsafe fn append<T, Tag>(
+    items: &mut Vec<T>,
+    values: impl Iterator<Item = (T, Tag)>,
+    weigh: impl Fn(Tag) -> usize,
+) -> (usize, usize) {
+    let room = items.spare_capacity_mut().as_mut_ptr();
+    let (count, weight) = values.fold((0, 0_usize), |(count, weight), (item, tag)| {
+        // SAFETY: the caller promises the room.
+        unsafe { room.add(count).cast::<T>().write(item) };
+        (count + 1, weight.wrapping_add(weigh(tag)))
+    });
+    // SAFETY: that many have been written.
+    unsafe { items.set_len(items.len() + count) };
+    (count, weight)
 }
 
 /// How far `end` is ahead of `start`, or zero if it is behind.

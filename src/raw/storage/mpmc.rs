@@ -8,7 +8,7 @@
 //! The head is part of the [tally](crate::raw::tally)'s word.
 
 use super::slots::{Slot, Slots};
-use crate::raw::tally::Tally;
+use crate::raw::tally::{Reading, Tally};
 use crate::sync::{Backoff, CasBackoff};
 
 /// Consecutive positions that one consumer has made its own.
@@ -35,7 +35,8 @@ impl<V> MpmcRing<V> {
         wanted: impl Fn(u32) -> bool,
     ) -> Option<Run> {
         let slots = self.slots.view();
-        pick(tally, defer, |first| {
+        pick(tally, defer, |seen| {
+            let first = seen.head();
             usize::from(wanted(first) && slots.at(first).published().is_some())
         })
     }
@@ -50,8 +51,8 @@ impl<V> MpmcRing<V> {
         mut prepare: impl FnMut(usize),
     ) -> Option<Run> {
         let slots = self.slots.view();
-        pick(tally, false, |first| {
-            let len = slots.published_run(first, most);
+        pick(tally, false, |seen| {
+            let len = slots.published_run(seen.head(), most);
             prepare(len);
             len
         })
@@ -87,12 +88,16 @@ impl<V> MpmcRing<V> {
 
 /// Moves the head past as many items as `published_from` finds there.
 #[inline(always)]
-fn pick(tally: &Tally, defer: bool, mut published_from: impl FnMut(u32) -> usize) -> Option<Run> {
-    let mut backoff = CasBackoff::new();
+pub(super) fn pick(
+    tally: &Tally,
+    defer: bool,
+    mut published_from: impl FnMut(Reading) -> usize,
+) -> Option<Run> {
+    let mut backoff = CasBackoff::for_consumer();
     let mut seen = tally.read();
     loop {
         let (first, deferred) = (seen.head(), defer && seen.can_defer());
-        let len = published_from(first);
+        let len = published_from(seen);
         if len > 0 && tally.advance_head(seen, len, deferred) {
             return Some(Run {
                 first,

@@ -1,7 +1,7 @@
 //! Storing into a ring, which is the same for both but for one wait.
 
 use super::mpmc::wait_for;
-use super::slots::{Slots, View};
+use super::slots::{Slot, Slots, View};
 
 /// The producers' side of a ring.
 pub(in crate::raw) struct Ring<'a, V> {
@@ -35,17 +35,20 @@ impl<'a, V> Ring<'a, V> {
     pub(in crate::raw) unsafe fn publish_one(&self, tail: u32, value: V, failures: u32) {
         self.slots.prefetch_after(tail);
         // SAFETY: that position is the one below the tail.
-        unsafe { self.publish(tail.wrapping_sub(1), value, failures) };
+        unsafe { self.publish(&self.slots.at(tail.wrapping_sub(1)), value, failures) };
     }
 
+    /// `slot` is borrowed, because a linked block may be freed as soon as it is stamped: no argument may
+    /// refer straight to it.
+    ///
     /// # Safety
     ///
-    /// The caller took `position` from this ring's counter, against a held place.
+    /// The caller took the slot's position from this ring's counter, against a held place.
     #[inline(always)]
-    unsafe fn publish(&self, position: u32, value: V, failures: u32) {
-        let slot = self.slots.at(position);
+    unsafe fn publish(&self, slot: &Slot<'_, V>, value: V, failures: u32) {
         if self.multi_consumer && !slot.is_awaiting() {
             // A consumer is still moving the last lap's item out.
+            let slot = *slot;
             wait_for(move || slot.is_awaiting().then_some(()));
         }
         // SAFETY: the caller owns the position. With several consumers, the stamp has acquired the slot's
@@ -58,18 +61,18 @@ impl<'a, V> Ring<'a, V> {
     ///
     /// As for [`publish`](Self::publish), for a position for each of `values`, from `first` on.
     #[inline(always)]
-    pub(super) unsafe fn publish_all(
+    pub(in crate::raw) unsafe fn publish_all(
         &self,
         first: u32,
-        values: impl Iterator<Item = V>,
+        values: impl ExactSizeIterator<Item = V>,
         failures: u32,
     ) {
-        let mut position = first;
-        for value in values {
-            // SAFETY: the same condition as this function's.
-            unsafe { self.publish(position, value, failures) };
-            position = position.wrapping_add(1);
+        // This comes first, since a linked block may be gone after its last stamp.
+        let count = values.len();
+        self.slots.prefetch_after(first.wrapping_add(count as u32));
+        for (offset, value) in (0..).zip(values) {
+            // SAFETY: the same conditions as this function's.
+            unsafe { self.publish(&self.slots.at(first.wrapping_add(offset)), value, failures) };
         }
-        self.slots.prefetch_after(position);
     }
 }

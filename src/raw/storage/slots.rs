@@ -156,6 +156,14 @@ impl<V> Slots<V> {
     }
 }
 
+#[cfg(permitq_loom)]
+impl<V> Slots<V> {
+    /// Makes loom fail any access to a slot that is not ordered before this call.
+    pub(super) fn assert_unshared(&self) {
+        (self.view().0.iter()).for_each(|cell| cell.value.with_mut(drop));
+    }
+}
+
 impl<V> Drop for Slots<V> {
     fn drop(&mut self) {
         // SAFETY: `new` allocated the block with this layout.
@@ -181,29 +189,31 @@ impl<'a, V> View<'a, V> {
         }
     }
 
-    /// The slots of `count` positions from `first` on, or of one lap if that is fewer. Internal iteration
-    /// makes two plain loops of it, one each side of the ring's end.
+    /// The slots of `count` positions from `first` on, or of one lap if that is fewer.
     #[inline(always)]
-    pub(super) fn run(
-        &self,
-        first: u32,
-        count: usize,
-    ) -> impl Iterator<Item = Slot<'a, V>> + use<'a, V> {
+    pub(super) fn run(&self, first: u32, count: usize) -> SlotRun<'a, V> {
         let (offset, len) = (first.wrapping_sub(FIRST_POSITION), self.len());
         let (start, lap) = ((offset & (len - 1)) as usize, offset & !(len - 1));
         let (behind, ahead) = self.0.split_at(start);
         let ahead = &ahead[..count.min(ahead.len())];
         let behind = &behind[..(count - ahead.len()).min(behind.len())];
-        let on_lap = |cells: &'a [Cell<V>], lap| cells.iter().map(move |cell| Slot { cell, lap });
-        on_lap(ahead, lap).chain(on_lap(behind, lap.wrapping_add(len)))
+        SlotRun([(ahead, lap), (behind, lap.wrapping_add(len))])
     }
 
     /// How many positions from `first` on are published with no gap, up to `most`.
     #[inline(always)]
     pub(super) fn published_run(&self, first: u32, most: usize) -> usize {
-        self.run(first, most)
-            .take_while(|slot| slot.published().is_some())
-            .count()
+        let mut count = 0;
+        for (cells, lap) in self.run(first, most).0 {
+            let gap = cells
+                .iter()
+                .position(|cell| Slot { cell, lap }.published().is_none());
+            count += gap.unwrap_or(cells.len());
+            if gap.is_some() {
+                break;
+            }
+        }
+        count
     }
 
     /// Asks to own a slot that a later store will need. The locked instruction after a store waits
@@ -219,5 +229,30 @@ impl<'a, V> View<'a, V> {
         unsafe {
             core::arch::asm!("prefetchw [{}]", in(reg) _cell, options(nostack, preserves_flags, readonly));
         }
+    }
+}
+
+/// Consecutive slots: those before the ring's end and those after it, each with their lap.
+pub(super) struct SlotRun<'a, V>([(&'a [Cell<V>], u32); 2]);
+
+impl<'a, V> Iterator for SlotRun<'a, V> {
+    type Item = Slot<'a, V>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (cells, lap) = self.0.iter_mut().find(|half| !half.0.is_empty())?;
+        let (cell, rest) = cells.split_first()?;
+        *cells = rest;
+        Some(Slot { cell, lap: *lap })
+    }
+
+    /// One plain loop, which keeps its state in registers. A `Chain` does not.
+    #[inline(always)]
+    fn fold<B, F: FnMut(B, Self::Item) -> B>(self, mut state: B, mut step: F) -> B {
+        for (cells, lap) in self.0 {
+            for cell in cells {
+                state = step(state, Slot { cell, lap });
+            }
+        }
+        state
     }
 }

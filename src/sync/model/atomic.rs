@@ -259,3 +259,22 @@ atomic!(AtomicBool, bool, swap: |_, value| value);
 atomic_integer!(AtomicU32, u32);
 atomic_integer!(AtomicU64, u64);
 atomic_integer!(AtomicUsize, usize);
+
+pub(crate) struct AtomicPtr<T>(AtomicUsize, core::marker::PhantomData<fn() -> T>);
+
+impl<T> AtomicPtr<T> {
+    pub(crate) fn new(pointer: *mut T) -> Self {
+        Self(
+            AtomicUsize::new(pointer.expose_provenance()),
+            core::marker::PhantomData,
+        )
+    }
+
+    pub(crate) fn load(&self, ordering: Ordering) -> *mut T {
+        core::ptr::with_exposed_provenance_mut(self.0.load(ordering))
+    }
+
+    pub(crate) fn store(&self, pointer: *mut T, ordering: Ordering) {
+        self.0.store(pointer.expose_provenance(), ordering);
+    }
+}

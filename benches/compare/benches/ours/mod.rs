@@ -26,7 +26,7 @@ macro_rules! backing {
             type Queue<T: Item> = $queue<T>;
 
             fn make<T: Item>(capacity: usize, options: Options<T>) -> $queue<T> {
-                $queue::with_options(capacity, options).unwrap()
+                $queue::with_options(capacity.min($queue::<T>::MAX_CAPACITY), options).unwrap()
             }
         }
     };
@@ -55,6 +55,9 @@ impl<T: Item, B: Backing, const DRAIN_INTO: bool> Contender<T> for Permitq<B, DR
             Some(QueueOption::Counts) => options.stats(StatsLevel::counts()),
             Some(QueueOption::TimingOneIn(items)) => options.stats(StatsLevel::timed(items)),
             Some(QueueOption::ByteBudget) => options.byte_budget(1 << 20, |_| 8),
+            Some(QueueOption::ByteBudgetAndCounts) => options
+                .byte_budget(1 << 20, |_| 8)
+                .stats(StatsLevel::counts()),
         };
         let queue = B::make(shape.capacity, options);
         (queue.producer(), queue)

@@ -11,7 +11,7 @@ use crossbeam_utils::{Backoff, CachePadded};
 use super::form::{BATCHES, PUSH, PUT};
 use super::take::SINGLES;
 use super::{Share, Shared, clones, sole};
-use crate::contender::{Contender, DRAIN};
+use crate::contender::Contender;
 use crate::item::{Item, Tally};
 use crate::job::{Job, Shape, per_item};
 use crate::threads::{Role, spin_for, time_together};
@@ -130,7 +130,7 @@ fn consume<C: Contender<T>, T: Item, const TAKE: u8>(
         let taken = if TAKE == SINGLES {
             C::take(&mut rx).map(|item| tally.add(&item)).is_some() as usize
         } else {
-            C::drain(&mut rx, &mut scratch, DRAIN, |item| tally.add(&item))
+            C::drain(&mut rx, &mut scratch, shape.drain, |item| tally.add(&item))
         };
         if taken == 0 {
             if ended {
@@ -139,7 +139,7 @@ fn consume<C: Contender<T>, T: Item, const TAKE: u8>(
             // Pairs with each producer's `Release`, so that the next look sees all its items.
             ended = producing.load(Acquire) == 0;
         }
-        if TAKE != SINGLES && taken < DRAIN || taken == 0 {
+        if TAKE != SINGLES && taken < shape.drain || taken == 0 {
             stand_back(shape, taken, C::DRAIN_PAUSES);
         }
     }

@@ -3,6 +3,7 @@
 pub mod immediate;
 pub mod paced;
 pub mod refusal;
+pub mod rival;
 pub mod waiting;
 
 /// How a producer admits: the values of a `FORM` parameter.

@@ -111,7 +111,11 @@ peer!(
     "kanal",
     kanal::Sender<T>,
     kanal::Receiver<T>,
-    kanal::bounded,
+    |capacity| if capacity == usize::MAX {
+        kanal::unbounded()
+    } else {
+        kanal::bounded(capacity)
+    },
     |tx: &Self::Tx, item| tx.try_send(item).unwrap(),
     |rx: &Self::Rx| rx.try_recv().unwrap(),
     fn drain(rx: &mut Self::Rx, scratch: &mut Vec<T>, _: usize, each: impl FnMut(T)) -> usize {
