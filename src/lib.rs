@@ -66,10 +66,12 @@ pub use ops::wait::{
     ReserveOwnedFuture, TakeFuture, WaitFuture, Wake,
 };
 pub use queue::{LinkedQueue, MpmcQueue, MpscQueue, Options, Producer, Sender, WorkQueue};
+#[cfg(feature = "std")]
+pub use raw::PerProcess;
 #[cfg(feature = "stats")]
 pub use worker::WorkerStats;
 #[cfg(feature = "std")]
 pub use worker::{
-    AsyncExporter, BatchWorker, ExportFailure, Exporter, WorkerBuildError, WorkerBuilder,
-    WorkerError, WorkerReport,
+    AsyncExporter, BatchWorker, Delivery, ExportFailure, Exporter, Keyed, Receipt, Tracked,
+    WorkerBuildError, WorkerBuilder, WorkerError, WorkerReport,
 };

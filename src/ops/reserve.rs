@@ -103,6 +103,8 @@ pub struct OwnedReservation<T> {
     place: OwnedPlaces<T>,
     /// On a metered queue, what was noted when the place was granted.
     opened: Tag,
+    #[cfg(feature = "std")]
+    _key: Option<crate::sleep::Hold>,
 }
 
 impl<T> OwnedReservation<T> {
@@ -117,6 +119,8 @@ impl<T> OwnedReservation<T> {
                 .meter()
                 .map(|meter| meter.open(0))
                 .unwrap_or_default(),
+            #[cfg(feature = "std")]
+            _key: shared.hold_key(),
         }
     }
 

@@ -31,12 +31,16 @@ use crate::sync::Arc;
 /// ```
 pub struct Producer<T> {
     shared: Arc<Shared<T>>,
+    #[cfg(feature = "std")]
+    _key: Option<crate::sleep::Hold>,
 }
 
 impl<T> Producer<T> {
     pub(crate) fn new(shared: &Arc<Shared<T>>) -> Self {
         Self {
             shared: Arc::clone(shared),
+            #[cfg(feature = "std")]
+            _key: shared.hold_key(),
         }
     }
 

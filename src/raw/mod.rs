@@ -25,6 +25,8 @@ mod counter;
 mod engine;
 #[cfg(feature = "std")]
 mod os;
+#[cfg(feature = "std")]
+mod per_process;
 mod places;
 mod quick;
 mod returns;
@@ -41,6 +43,8 @@ mod waitable;
 pub(crate) use close_on_fork::CloseOnFork;
 pub(crate) use counter::Word;
 pub(crate) use engine::Engine;
+#[cfg(feature = "std")]
+pub use per_process::PerProcess;
 pub(crate) use places::Places;
 pub(crate) use quick::{QuickPlace, push_quickly};
 pub(crate) use shared::{AnyPlaces, OwnedPlaces};

@@ -7,6 +7,8 @@ use super::storage::Cursor;
 use super::{Engine, Kind, Places, Taker};
 use crate::error::CapacityError;
 use crate::meter::{Budget, Either, Metered, Tag, Unmetered, dispatch, either, map_either};
+#[cfg(feature = "std")]
+use crate::sleep::{Hold, Lease};
 use crate::sync::Ordering::{AcqRel, Relaxed};
 use crate::sync::{Arc, AtomicUsize};
 
@@ -25,6 +27,9 @@ pub struct Shared<T> {
     senders: AtomicUsize,
     #[cfg(feature = "std")]
     worker: core::sync::atomic::AtomicUsize,
+    /// Set on a key's queue.
+    #[cfg(feature = "std")]
+    pub(crate) lease: std::sync::OnceLock<std::sync::Arc<Lease>>,
 }
 
 impl<T> Shared<T> {
@@ -98,6 +103,13 @@ impl<T> Shared<T> {
         self.worker.load(Relaxed)
     }
 
+    /// For a handle that can put items, and borrows no other. `None` unless this is a live key's queue.
+    #[cfg(feature = "std")]
+    #[inline]
+    pub(crate) fn hold_key(&self) -> Option<Hold> {
+        self.lease.get()?.hold()
+    }
+
     /// The `Debug` form of every handle.
     pub(crate) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct(name)
@@ -136,6 +148,8 @@ impl<T> Consumer<T> {
             senders: AtomicUsize::new(0),
             #[cfg(feature = "std")]
             worker: 0.into(),
+            #[cfg(feature = "std")]
+            lease: std::sync::OnceLock::new(),
         });
         Ok(Self::of(shared))
     }

@@ -3,12 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod block;
+mod lease;
 mod lock;
 mod ticket_map;
 mod wait_list;
 mod waker;
 
 pub(crate) use block::{Attempt, ThreadWaker, block, spins};
+pub(crate) use lease::{Hold, Lease};
 pub(crate) use lock::{Due, Inheritable, News, WakeLock};
 pub(crate) use ticket_map::{Ticket, TicketMap};
 pub(crate) use wait_list::{Crowd, WaitList};

@@ -11,6 +11,8 @@ use super::collector::Collector;
 use super::intake::QueueView;
 use super::machine::{BatchLimit, FOR_EVER, RetryLimits, Settings};
 use super::outcome::{ExportFailure, WorkerBuildError};
+use super::receipt::Tracked;
+use super::slip::SlipOf;
 use crate::raw::Consumer;
 
 /// The settings of a [`BatchWorker`](crate::BatchWorker) over items `T`, whose exporter fails with `E`.
@@ -22,7 +24,8 @@ pub struct WorkerBuilder<T, E> {
     pub(super) queue: Consumer<T>,
     batch_size: usize,
     batch_bytes: Option<usize>,
-    max_delay: Duration,
+    max_delay: Option<Duration>,
+    pub(super) slip_of: SlipOf<T>,
     pub(super) collectors: Vec<Collector<T>>,
     /// With neither this nor the next, the default rule applies.
     retries: Option<u32>,
@@ -43,7 +46,8 @@ impl<T, E> WorkerBuilder<T, E> {
             queue,
             batch_size: 512,
             batch_bytes: None,
-            max_delay: Duration::from_secs(1),
+            max_delay: None,
+            slip_of: None,
             collectors: Vec::new(),
             retries: None,
             retry_for: None,
@@ -92,7 +96,7 @@ impl<T, E> WorkerBuilder<T, E> {
     }
 
     /// The longest that an item waits for its batch to fill. It waits longer only for earlier
-    /// batches. The default is one second, and `Duration::MAX` waits for ever.
+    /// batches. The default is one second, or zero with [`receipts`](Self::receipts). `Duration::MAX` waits for ever.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -106,7 +110,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(batches.recv().unwrap(), ["alone"]);
     /// ```
     pub fn max_delay(mut self, delay: Duration) -> Self {
-        self.max_delay = delay;
+        self.max_delay = Some(delay);
         self
     }
 
@@ -409,12 +413,19 @@ impl<T, E> WorkerBuilder<T, E> {
                 items: self.batch_size,
                 bytes: self.batch_bytes.unwrap_or(usize::MAX),
             },
-            max_delay: self.max_delay,
+            max_delay: self.max_delay_or_default(),
             retry: self.retry_limits(),
             export_timeout: self.export_timeout,
             drop_timeout: self.drop_timeout,
             drain_after_timeout: self.drain_after_timeout,
         }
+    }
+
+    fn max_delay_or_default(&self) -> Duration {
+        let default = self
+            .slip_of
+            .map_or(Duration::from_secs(1), |_| Duration::ZERO);
+        self.max_delay.unwrap_or(default)
     }
 
     fn retry_limits(&self) -> RetryLimits {
@@ -459,6 +470,17 @@ impl<T, E> WorkerBuilder<T, E> {
     }
 }
 
+impl<T, E> WorkerBuilder<Tracked<T>, E> {
+    /// Settles each item's [`Receipt`](crate::Receipt), with the verdict that the report gives it. It makes the
+    /// default [`max_delay`](Self::max_delay) zero, so that batches form only while the exporter is busy.
+    ///
+    /// [`Tracked`] has an example.
+    pub fn receipts(mut self) -> Self {
+        self.slip_of = Some(Tracked::slip);
+        self
+    }
+}
+
 // It never pins an item.
 impl<T, E> Unpin for WorkerBuilder<T, E> {}
 
@@ -467,7 +489,7 @@ impl<T, E> fmt::Debug for WorkerBuilder<T, E> {
         f.debug_struct("WorkerBuilder")
             .field("batch_size", &self.batch_size)
             .field("batch_bytes", &self.batch_bytes)
-            .field("max_delay", &self.max_delay)
+            .field("max_delay", &self.max_delay_or_default())
             .field("retries", &self.retries)
             .finish_non_exhaustive()
     }

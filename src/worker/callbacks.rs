@@ -11,6 +11,7 @@ use std::vec::Vec;
 use super::control::Control;
 use super::machine::{Abandonment, Advice, Remedy};
 use super::outcome::ExportFailure;
+use super::slip::{Claims, Delivery, SlipOf};
 use crate::sleep::block;
 use crate::sync::{Mutex, lock};
 
@@ -39,6 +40,7 @@ impl<E> Default for RetryCallbacks<E> {
 
 pub(super) struct Callbacks<T, E> {
     pub(super) control: Arc<Control<T>>,
+    pub(super) slip_of: SlipOf<T>,
     retry: Mutex<RetryCallbacks<E>>,
     on_failure: Mutex<OnFailure<T, E>>,
     /// Last, so that a shutdown returns only after the callbacks have been dropped.
@@ -50,6 +52,7 @@ impl<T, E> Callbacks<T, E> {
         control: Arc<Control<T>>,
         retry: RetryCallbacks<E>,
         on_failure: OnFailure<T, E>,
+        slip_of: SlipOf<T>,
     ) -> Self {
         Self {
             end: EndGuard {
@@ -57,6 +60,7 @@ impl<T, E> Callbacks<T, E> {
                 was_panicking: false,
             },
             control,
+            slip_of,
             retry: Mutex::new(retry),
             on_failure: Mutex::new(on_failure),
         }
@@ -109,8 +113,18 @@ impl<T, E> Callbacks<T, E> {
         failure: ExportFailure<E>,
         abandonment: Abandonment,
     ) {
-        self.report_failure(items, failure);
-        (self.control).update(|state| state.machine.handle_abandoned(abandonment));
+        self.abandon(items, abandonment, |items| {
+            lock(&self.on_failure)(items, failure)
+        });
+    }
+
+    fn abandon(&self, items: Vec<T>, abandonment: Abandonment, on_failure: impl FnOnce(Vec<T>)) {
+        let mut claims = Claims::on(&items, self.slip_of);
+        self.control.contain(|| on_failure(items));
+        self.control.update(|state| {
+            claims.settle(Delivery::Abandoned);
+            state.machine.handle_abandoned(abandonment);
+        });
     }
 
     /// Passes every item of a stopped worker that is not inside a running export to `on_failure`. Any
@@ -123,8 +137,9 @@ impl<T, E> Callbacks<T, E> {
         let mut on_failure = lock(&self.on_failure);
         let next = |waker: Option<&_>| self.control.update(|state| state.poll_leftover(waker));
         while let Some(Some((items, abandonment))) = block(Duration::MAX, next) {
-            (self.control).contain(|| on_failure(items, ExportFailure::Stopped));
-            (self.control).update(|state| state.machine.handle_abandoned(abandonment));
+            self.abandon(items, abandonment, |items| {
+                on_failure(items, ExportFailure::Stopped)
+            });
         }
     }
 }

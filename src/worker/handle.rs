@@ -1,13 +1,16 @@
 //! The owner's side of a worker.
 
 use std::any::{Any, TypeId};
+use std::boxed::Box;
 use std::fmt;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::builder::WorkerBuilder;
 use super::control::{Control, Request, Visit};
 use super::driver::Threads;
+use super::keyed::Keyed;
 use super::outcome::{WorkerError, WorkerReport};
 #[cfg(feature = "stats")]
 use super::stats::WorkerStats;
@@ -47,7 +50,7 @@ use crate::sync::fork::Origin;
 /// # Forking
 ///
 /// The worker does not run in a forked child. There, its queue is closed, flush and shutdown return
-/// [`Forked`](WorkerError::Forked) and a drop returns at once. The child makes a new queue and worker.
+/// [`Forked`](WorkerError::Forked) and a drop returns at once. [`PerProcess`](crate::PerProcess) gives the child its own.
 #[must_use = "dropping a worker shuts it down"]
 pub struct BatchWorker<T> {
     control: Arc<Control<T>>,
@@ -92,6 +95,25 @@ impl<T> BatchWorker<T> {
     /// ```
     pub fn producer(&self) -> Producer<T> {
         self.control.queue.producer()
+    }
+
+    /// Has the worker serve a queue for each key too, with at most `limit` keys at a time. `make_queue` runs
+    /// on the thread that first asks for a key, under no lock; if two ask at once, one's queue is dropped unused.
+    ///
+    /// The worker's own queue stays, for items with no key, and closing it closes every key. Collectors and
+    /// [statistics](crate::guide::statistics) of the queue concern only that one. [`Keyed`] has an example.
+    pub fn keyed<K, Q>(
+        &self,
+        limit: usize,
+        make_queue: impl Fn(&K) -> Q + Send + Sync + 'static,
+    ) -> Keyed<K, T>
+    where
+        K: Hash + Eq + Send + Sync + 'static,
+        Q: WorkQueue<T>,
+        T: Send + 'static,
+    {
+        let make_queue = move |key: &K| make_queue(key).permitq_into_consumer(Private);
+        Keyed::new(Arc::clone(&self.control), limit, Box::new(make_queue))
     }
 
     /// Waits until every item stored before the call has been exported, and each exporter's

@@ -11,7 +11,7 @@ use crate::ops::reserve::Reservation;
 use crate::ops::wait::{Wake, Watcher};
 use crate::queue::Producer;
 use crate::raw::{CloseOnFork, Consumer, Shared, Taker};
-use crate::sleep::Attempt;
+use crate::sleep::{Attempt, Lease};
 use crate::sync::Arc;
 use crate::wake::{Waitable, Want, producers};
 
@@ -25,6 +25,19 @@ impl<T> QueueView<T> {
 
     pub(super) fn producer(&self) -> Producer<T> {
         Producer::new(&self.0)
+    }
+
+    /// `None` if the queue's key has been retired.
+    pub(super) fn leased_producer(&self) -> Option<Producer<T>> {
+        self.0.hold_key().map(|_hold| self.producer())
+    }
+
+    pub(super) fn set_lease(&self, lease: std::sync::Arc<Lease>) {
+        self.0.lease.get_or_init(|| lease);
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.0.is_closed()
     }
 
     pub(super) fn close(&self) {
@@ -97,6 +110,12 @@ impl<T> Clone for QueueView<T> {
     }
 }
 
+impl<T> PartialEq for QueueView<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 /// The consuming end of a queue.
 pub(super) struct Intake<T> {
     pub(super) view: QueueView<T>,
@@ -147,6 +166,13 @@ impl<T> Intake<T> {
             Poll::Pending if is_carrying || deliverable(shared) > 0 => Sight::TooFew,
             Poll::Pending => Sight::Empty,
         }
+    }
+
+    /// Retires the queue's key, if it is empty and has no producer. The last producer to go signals.
+    pub(super) fn try_retire(&self) -> bool {
+        let is_empty = || self.carried.is_none() && self.view.stored() == 0;
+        // While there are items, nobody need signal.
+        is_empty() && (self.view.0.lease.get()).is_some_and(|lease| lease.try_retire(is_empty))
     }
 
     /// Follows a cut that could not reach the next item, because its store was in flight. Returns whether

@@ -13,6 +13,7 @@ use super::control::{Control, Duty, Visit};
 use super::exporter::AsyncExporter;
 use super::machine::{Failure, Interruption, Machine, Ruling};
 use super::outcome::ExportFailure;
+use super::slip::{Claims, Delivery};
 use crate::sync::Instant;
 
 /// Makes a visit to the user's own exporter, inside an `X`.
@@ -33,6 +34,7 @@ pub(super) async fn run<T, X: AsyncExporter<T>>(
         callbacks: &callbacks,
         control: &callbacks.control,
         batch: Vec::new(),
+        claims: Claims::default(),
         is_exporting: false,
     };
     let ended_well = match lane.control.contain(make_exporter) {
@@ -54,6 +56,7 @@ struct Lane<'a, T, E> {
     control: &'a Control<T>,
     /// Between attempts it is empty, and kept for its memory.
     batch: Vec<T>,
+    claims: Claims,
     is_exporting: bool,
 }
 
@@ -70,11 +73,15 @@ impl<T, E> Lane<'_, T, E> {
                 poll_fn(|_| control.update(|state| state.poll_duty(index, waker, &mut self.batch)));
             match next.await {
                 Duty::Visit(visit) => _ = control.contain(|| reach(exporter, &{ visit })),
+                Duty::Drop(keys) => keys
+                    .into_iter()
+                    .for_each(|key| _ = control.contain(|| drop(key))),
                 Duty::Flush => {
                     let flushed = self.run_hook(async { exporter.flush().await }).await;
                     self.tell(|machine| machine.handle_flushed(index, flushed));
                 }
                 Duty::Export(batch) => {
+                    self.claims = Claims::on(&batch, self.callbacks.slip_of);
                     (self.batch, self.is_exporting) = (batch, true);
                     self.attempt(exporter).await;
                     control.let_others_run().await;
@@ -104,7 +111,7 @@ impl<T, E> Lane<'_, T, E> {
         let Err(mut failure) = result else {
             control.contain(|| self.batch.clear());
             self.is_exporting = false;
-            return self.tell(|machine| machine.handle_success(index));
+            return self.settle(Delivery::Exported, |machine| machine.handle_success(index));
         };
         let took = started.map(|started| Instant::now().saturating_duration_since(started));
         let may_retry = self.report_failure(&failure, took.unwrap_or_default());
@@ -128,7 +135,20 @@ impl<T, E> Lane<'_, T, E> {
             left: mem::take(&mut self.batch),
             took,
         };
-        self.tell(|machine| machine.handle_failure(self.index, failure))
+        self.claims.release(&failure.left, self.callbacks.slip_of);
+        let (index, verdict) = match failure.sent_the_rest {
+            true => (self.index, Delivery::Exported),
+            false => (self.index, Delivery::Lost),
+        };
+        self.settle(verdict, |machine| machine.handle_failure(index, failure))
+    }
+
+    /// Under one lock, so that a receipt, a flush and the report never disagree.
+    fn settle<R>(&mut self, verdict: Delivery, event: impl FnOnce(&mut Machine<T>) -> R) -> R {
+        self.control.update(|state| {
+            self.claims.settle(verdict);
+            event(&mut state.machine)
+        })
     }
 
     /// Returns whether the hook succeeded.

@@ -7,10 +7,11 @@
 //! | `machine` | Every decision, with no lock, waker, clock or user code |
 //! | `intake` | Looks at a queue, and cuts batches from it |
 //! | `control` | The one lock, around both. It wakes whoever the machine has news for |
+//! | `slip` | Settles receipts |
 //! | `callbacks` | `on_failure` and its kin, the hand-over, and the end |
 //! | `lane`, `collector` | Futures that do as the machine says, outside the lock |
 //! | `driver` | Runs those futures and the timers, on threads or as one task |
-//! | `builder`, `start`, `handle` | The public calls |
+//! | `receipt`, `keyed`, `builder`, `start`, `handle` | The public calls |
 //!
 //! | Word | Meaning |
 //! |---|---|
@@ -21,7 +22,7 @@
 //! | stop | To start no more exports, whatever is left |
 //! | hand over | To pass what a stopped worker has left to `on_failure` |
 //!
-//! Locks are taken in this order: a callback's, the state's, an inbox's.
+//! Locks are taken in this order: a callback's, a table of keys', the state's, an inbox's.
 
 #![forbid(unsafe_code)]
 
@@ -33,9 +34,12 @@ mod driver;
 mod exporter;
 mod handle;
 mod intake;
+mod keyed;
 mod lane;
 mod machine;
 mod outcome;
+mod receipt;
+mod slip;
 mod start;
 #[cfg(feature = "stats")]
 mod stats;
@@ -43,6 +47,9 @@ mod stats;
 pub use builder::WorkerBuilder;
 pub use exporter::{AsyncExporter, Exporter};
 pub use handle::BatchWorker;
+pub use keyed::Keyed;
 pub use outcome::{ExportFailure, WorkerBuildError, WorkerError, WorkerReport};
+pub use receipt::{Receipt, Tracked};
+pub use slip::Delivery;
 #[cfg(feature = "stats")]
 pub use stats::WorkerStats;

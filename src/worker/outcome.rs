@@ -26,7 +26,7 @@ pub struct WorkerReport {
     pub reserved: usize,
     /// Attempts at a batch, other than its first.
     pub retries: u64,
-    /// Attempts that have failed since the last that exported anything. It climbs during an outage.
+    /// Attempts that have failed since the last that exported anything, summed over the keys. It climbs during an outage.
     pub failing: u64,
     /// Panics in an exporter, a collector, a callback or a destructor.
     pub panics: u64,

@@ -240,7 +240,8 @@ impl<T, E> WorkerBuilder<T, E> {
         // Each `RandomState` has keys of its own, which is randomness enough without a dependency.
         let machine = Machine::new(settings, &periods, RandomState::new().hash_one(()));
         let control = Control::new(self.queue, machine, settings, time);
-        let callbacks = Callbacks::new(control, self.retry_callbacks, self.on_failure);
+        let callbacks =
+            Callbacks::new(control, self.retry_callbacks, self.on_failure, self.slip_of);
         Ok((Arc::new(callbacks), self.collectors))
     }
 }

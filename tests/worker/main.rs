@@ -16,7 +16,9 @@ mod flush;
 #[cfg(unix)]
 mod fork;
 mod hand_over;
+mod keys;
 mod pool;
+mod receipts;
 mod reentry;
 mod retries;
 mod rig;

@@ -94,12 +94,14 @@ impl<T> Drop for ReserveManyFuture<'_, T> {
 pub struct ReserveOwnedFuture<T> {
     shared: Arc<Shared<T>>,
     waiter: RoomWaiter,
+    _key: Option<crate::sleep::Hold>,
 }
 
 impl<T> ReserveOwnedFuture<T> {
     pub(crate) fn new(shared: &Arc<Shared<T>>) -> Self {
         Self {
             shared: Arc::clone(shared),
+            _key: shared.hold_key(),
             waiter: RoomWaiter::new(shared, 1, None),
         }
     }
@@ -109,7 +111,7 @@ impl<T> Future for ReserveOwnedFuture<T> {
     type Output = Result<OwnedReservation<T>, Refused>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { shared, waiter } = self.get_mut();
+        let Self { shared, waiter, .. } = self.get_mut();
         cooperate(cx, |waker| waiter.poll(shared, Some(waker)))
             .map_ok(|place| OwnedReservation::new(shared, place))
     }

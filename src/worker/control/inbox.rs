@@ -34,6 +34,11 @@ impl Inbox {
         mem::replace(waker, reader)
     }
 
+    /// Like [`read`](Self::read), and leaves the reader as it is.
+    pub(in crate::worker) fn take_signals(&self, signals: &mut Vec<u64>) {
+        signals.append(&mut lock(&self.0).0);
+    }
+
     /// Leaves the numbers for whoever reads next.
     pub(in crate::worker) fn forget_reader(&self) -> Option<Waker> {
         lock(&self.0).1.take()

@@ -2,6 +2,7 @@
 
 mod deadlines;
 mod inbox;
+mod keys;
 mod request;
 mod state;
 
@@ -16,6 +17,7 @@ use std::task::Poll;
 
 pub(super) use self::deadlines::Grid;
 pub(super) use self::inbox::Inbox;
+pub(super) use self::keys::{Key, Quota};
 pub(super) use self::request::Request;
 pub(super) use self::state::{Duty, Sleeper, State, Timekeeping, Visit};
 use super::intake::QueueView;
@@ -60,7 +62,7 @@ impl<T> Control<T> {
             settings,
             shares_executor,
         });
-        control.update(|state| state.take_own_queue(queue, control.identity()));
+        control.update(|state| state.add_queue(queue, control.identity()));
         control
     }
 

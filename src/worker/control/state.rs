@@ -15,13 +15,14 @@ use std::vec::Vec;
 
 use super::deadlines::Deadlines;
 use super::inbox::Inbox;
+use super::keys::{Key, Retired};
 use crate::raw::Consumer;
 use crate::sleep::{Attempt, wake};
 use crate::sync::Instant;
 use crate::worker::intake::{Intake, QueueView};
 use crate::worker::machine::{
-    Abandonment, CallId, CollectorCommand, Command, Leftover, Machine, Notice, OWN_QUEUE, QueueId,
-    Settings, TimerCommand,
+    Abandonment, Awaited, CallId, CollectorCommand, Command, Leftover, Machine, Notice, OWN_QUEUE,
+    QueueId, Settings, TimerCommand,
 };
 use crate::worker::outcome::{WorkerError, WorkerReport};
 #[cfg(feature = "stats")]
@@ -33,6 +34,7 @@ pub(in crate::worker) type Visit = Arc<dyn Fn(&mut dyn Any) + Send + Sync>;
 /// What a lane is to do outside the lock.
 pub(in crate::worker) enum Duty<T> {
     Visit(Visit),
+    Drop(Vec<Retired<T>>),
     Flush,
     Export(Vec<T>),
     Finish,
@@ -99,11 +101,14 @@ struct Lane {
 pub(in crate::worker) struct State<T> {
     pub(in crate::worker) machine: Machine<T>,
     settings: Settings,
-    intakes: BTreeMap<QueueId, Intake<T>>,
+    pub(super) intakes: BTreeMap<QueueId, Intake<T>>,
+    next_queue: QueueId,
+    pub(super) keys: BTreeMap<QueueId, Key>,
+    pub(super) retired: Vec<Retired<T>>,
     /// The queues of a worker that has ended, each with the items that it had discarded by then.
     former_queues: Vec<(QueueView<T>, u64)>,
-    inbox: Arc<Inbox>,
-    signals: Vec<QueueId>,
+    pub(super) inbox: Arc<Inbox>,
+    pub(super) signals: Vec<QueueId>,
     time: Timekeeping,
     lanes: Vec<Lane>,
     idle: Vec<usize>,
@@ -129,6 +134,9 @@ impl<T> State<T> {
             machine,
             settings,
             intakes: BTreeMap::new(),
+            next_queue: OWN_QUEUE,
+            keys: BTreeMap::new(),
+            retired: Vec::new(),
             former_queues: Vec::new(),
             inbox: Inbox::new(),
             signals: Vec::new(),
@@ -144,10 +152,14 @@ impl<T> State<T> {
         }
     }
 
-    pub(super) fn take_own_queue(&mut self, queue: Consumer<T>, worker: usize) {
-        let intake = Intake::new(queue, self.inbox.signal_for(OWN_QUEUE), worker);
-        (self.machine).handle_new_queue(OWN_QUEUE, intake.view.byte_budget());
-        self.intakes.insert(OWN_QUEUE, intake);
+    /// The first is the worker's own.
+    pub(super) fn add_queue(&mut self, queue: Consumer<T>, worker: usize) -> QueueId {
+        let id = self.next_queue;
+        self.next_queue += 1;
+        let intake = Intake::new(queue, self.inbox.signal_for(id), worker);
+        self.machine.handle_new_queue(id, intake.view.byte_budget());
+        self.intakes.insert(id, intake);
+        id
     }
 
     pub(in crate::worker) fn close_queues(&mut self) {
@@ -212,9 +224,7 @@ impl<T> State<T> {
                 *alarm = None;
             }
         }
-        for queue in self.signals.drain(..) {
-            self.machine.handle_signal(queue);
-        }
+        self.pass_on_signals();
         self.expire_timers();
 
         let duty = self.next_duty(lane, buffer);
@@ -231,7 +241,22 @@ impl<T> State<T> {
         duty
     }
 
+    pub(super) fn pass_on_signals(&mut self) {
+        for queue in self.signals.drain(..) {
+            self.machine.handle_signal(queue);
+        }
+    }
+
+    pub(super) fn look(&mut self, queue: QueueId, awaited: Awaited) {
+        let limit = self.settings.batch_limit;
+        let sight = self.intake(queue).look(awaited, limit);
+        self.machine.handle_sight(queue, sight);
+    }
+
     fn next_duty(&mut self, lane: usize, buffer: &mut Vec<T>) -> Poll<Duty<T>> {
+        if !self.retired.is_empty() {
+            return Poll::Ready(Duty::Drop(mem::take(&mut self.retired)));
+        }
         if !self.machine.is_stopped() {
             if let Some(visit) = self.lanes[lane].visits.pop_front() {
                 return Poll::Ready(Duty::Visit(visit));
@@ -239,11 +264,7 @@ impl<T> State<T> {
         }
         loop {
             match self.machine.poll_lane(lane) {
-                Command::Look(queue, awaited) => {
-                    let limit = self.settings.batch_limit;
-                    let sight = self.intake(queue).look(awaited, limit);
-                    self.machine.handle_sight(queue, sight);
-                }
+                Command::Look(queue, awaited) => self.look(queue, awaited),
                 Command::Cut(queue, limit) => {
                     let (load, cut) = self.intake(queue).cut(mem::take(buffer), limit);
                     self.machine.handle_cut(lane, queue, load, cut);
@@ -295,13 +316,14 @@ impl<T> State<T> {
     }
 
     /// Lets go of the queues, to be dropped outside the lock. What they discard from here on is lost.
-    pub(in crate::worker) fn take_intakes(&mut self) -> BTreeMap<QueueId, Intake<T>> {
+    pub(in crate::worker) fn take_intakes(&mut self) -> impl Sized + use<T> {
         let former = |intake: &Intake<T>| (intake.view.clone(), intake.view.discarded());
         self.former_queues.extend(self.intakes.values().map(former));
-        mem::take(&mut self.intakes)
+        let keys = (mem::take(&mut self.keys), mem::take(&mut self.retired));
+        (mem::take(&mut self.intakes), keys)
     }
 
-    fn intake(&mut self, queue: QueueId) -> &mut Intake<T> {
+    pub(super) fn intake(&mut self, queue: QueueId) -> &mut Intake<T> {
         (self.intakes.get_mut(&queue)).expect("the machine names only its own queues")
     }
 }
@@ -342,6 +364,12 @@ impl<T> State<T> {
                 Notice::Timer(command) => needs_leader |= self.run_timer(command),
                 Notice::Answered(call) => _ = self.callers.remove(&call).map(wake),
                 Notice::AlertLanes => self.alert_lanes(),
+                Notice::KeySettled(queue) => self.try_retire(queue),
+                Notice::KeyFinished(queue) => {
+                    self.remove_key(queue);
+                    needs_leader = true;
+                }
+                Notice::CloseQueues => self.close_queues(),
                 Notice::CountQueues => {
                     let stored = |(&id, intake): (_, &Intake<T>)| (id, intake.view.stored());
                     self.machine.handle_marks(self.intakes.iter().map(stored));

@@ -5,8 +5,10 @@ use std::io;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::string::String;
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Waker};
+use std::time::Duration;
 use std::vec::Vec;
 
 use crate::sleep::ThreadWaker;
@@ -16,6 +18,9 @@ use crate::worker::collector::{self, Collector};
 use crate::worker::control::{Control, Sleeper};
 use crate::worker::exporter::AsyncExporter;
 use crate::worker::lane::{self, Reach};
+
+/// How long a start waits for its threads. Inside a fork handler or a loader's lock, they cannot start.
+const LONGEST_START: Duration = Duration::from_millis(250);
 
 const_thread_local! {
     /// The identity of the worker that this thread belongs to, or zero.
@@ -77,20 +82,26 @@ impl Threads {
                 callbacks: Arc::downgrade(&callbacks),
             })),
         };
+        let (starting, all_started) = channel::<()>();
         let spawn_all = || -> io::Result<()> {
             for (index, make) in makers.enumerate() {
                 let (control, callbacks) = (Arc::clone(control), Arc::clone(&callbacks));
                 let lane = move |waker| lane::run(index, waker, reach, make, callbacks);
-                threads.spawn(move || run(&control, Sleeper::Lane(index), lane))?;
+                let starting = starting.clone();
+                threads.spawn(move || run(&control, Sleeper::Lane(index), starting, lane))?;
             }
             if !collectors.is_empty() {
                 let (control, callbacks) = (Arc::clone(control), Arc::clone(&callbacks));
                 let runner = move |waker| collector::run(collectors, waker, callbacks);
-                threads.spawn(move || run(&control, Sleeper::Collectors, runner))?;
+                let starting = starting.clone();
+                threads.spawn(move || run(&control, Sleeper::Collectors, starting, runner))?;
             }
             Ok(())
         };
         spawn_all().inspect_err(|_| control.stop())?;
+        // A thread that is starting holds a lock in `std`, which a child forked now would need for its own.
+        drop(starting);
+        let _ = all_started.recv_timeout(LONGEST_START);
         Ok(threads)
     }
 
@@ -129,7 +140,13 @@ impl Threads {
 }
 
 /// Runs the future that `start` makes on the calling thread.
-fn run<T, F: Future>(control: &Control<T>, sleeper: Sleeper, start: impl FnOnce(Waker) -> F) {
+fn run<T, F: Future>(
+    control: &Control<T>,
+    sleeper: Sleeper,
+    starting: Sender<()>,
+    start: impl FnOnce(Waker) -> F,
+) {
+    drop(starting);
     let parker = Parker::new();
     let waker = ThreadWaker::of(&parker);
     let mut future = pin!(start(waker.clone()));

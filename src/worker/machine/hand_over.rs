@@ -7,6 +7,7 @@ use std::vec::Vec;
 use super::batch::{Batch, BatchId, Cut, Load};
 use super::flushes::CallId;
 use super::timers::QueueId;
+use super::turns::Turns;
 use super::{Machine, Notice, Phase};
 
 /// Items that are with `on_failure`. It goes back through
@@ -94,7 +95,7 @@ impl<T> Machine<T> {
             self.surrender(items);
         }
         self.unseen.clear();
-        self.ready.clear();
+        self.turns = Turns::default();
         self.timers.cancel_all();
         self.sweep_again();
         self.notices.push_back(Notice::AlertLanes);

@@ -179,7 +179,7 @@ impl<T> Isolation<T> {
         (batch, self.next_position)
     }
 
-    fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.backlog.is_empty() && self.suspects.is_empty() && self.trial.is_none()
     }
 

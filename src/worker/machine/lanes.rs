@@ -38,6 +38,8 @@ pub(super) struct Lane<T> {
     pub(super) batch: Option<Batch<T>>,
     /// How many of that batch's items the exporter has.
     pub(super) exporting: usize,
+    /// Whether that batch came with a failing queue's turn.
+    pub(super) serves_failing: bool,
     /// Its `flush` hook has run for the flushes below this, and it has sent none of their items since.
     flushed: CallId,
     /// What `flushed` becomes when the hook that is running ends.
@@ -50,6 +52,7 @@ impl<T> Default for Lane<T> {
         Self {
             batch: None,
             exporting: 0,
+            serves_failing: false,
             flushed: 0,
             flushing: 0,
             timeout: Timer::default(),
@@ -75,12 +78,8 @@ impl<T> Machine<T> {
             return Command::Finish;
         }
         while self.lanes[lane].batch.is_none() {
-            if let Some(id) = self.unseen.pop_front() {
-                let Some(queue) = self.queues.get_mut(&id) else {
-                    continue;
-                };
-                queue.is_listed_unseen = false;
-                return Command::Look(id, queue.feed.awaited(&self.timers));
+            if let Some((id, awaited)) = self.poll_look() {
+                return Command::Look(id, awaited);
             }
             // This comes before a flush, or overlapping flushes could prolong a shutdown without end.
             if self.is_drained() {
@@ -89,7 +88,7 @@ impl<T> Machine<T> {
             if let Some(flush) = self.flush_below(lane, self.flushes.settled()) {
                 return flush;
             }
-            let Some(id) = self.ready.pop_front() else {
+            let Some(id) = self.take_turn(lane) else {
                 return Command::Wait;
             };
             if let Some(limit) = self.serve(lane, id) {
@@ -99,11 +98,23 @@ impl<T> Machine<T> {
         self.begin_attempt(lane)
     }
 
+    /// The next queue to look at, which needs no lane.
+    pub(in crate::worker) fn poll_look(&mut self) -> Option<(QueueId, Awaited)> {
+        let id = self.unseen.pop_front()?;
+        let queue = self.queues.get_mut(&id).expect("only a look finishes it");
+        queue.is_listed_unseen = false;
+        Some((id, queue.feed.awaited(&self.timers)))
+    }
+
     /// Gives the lane a batch of a queue that was ready, or else says how large a one it may cut.
     fn serve(&mut self, lane: usize, id: QueueId) -> Option<BatchLimit> {
         let room = self.room_for_cut(id);
+        let may_have_lane = self.may_have_lane(self.queues.get(&id)?);
         let queue = self.queues.get_mut(&id)?;
         queue.is_listed_ready = false;
+        if !may_have_lane {
+            return None;
+        }
         let mut batch = queue.take_retry_due(&self.timers);
         if batch.is_none() && room.is_some() {
             return room;
@@ -151,6 +162,7 @@ impl<T> Machine<T> {
         if queue.feed.stage == Stage::Finished {
             self.unfinished -= 1;
             if id == OWN_QUEUE && !self.passes.is_last_asked() {
+                self.notices.push_back(super::Notice::CloseQueues);
                 self.ask_for_last_pass();
             }
         }

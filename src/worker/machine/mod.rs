@@ -5,7 +5,8 @@
 //!
 //! | Module | Decides |
 //! |---|---|
-//! | this one | The life cycle, and which queue is served next |
+//! | this one | The life cycle |
+//! | [`turns`] | Which queue is served next, and when a key is retired |
 //! | [`feed`] | When a queue's next batch is due |
 //! | [`lanes`] | What an exporter does next |
 //! | [`verdicts`], [`retry`], [`queue`] | What becomes of a batch, and when one that failed is tried again |
@@ -27,6 +28,7 @@ mod retry;
 #[cfg(all(test, not(permitq_loom)))]
 mod tests;
 mod timers;
+mod turns;
 mod verdicts;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -52,6 +54,7 @@ use self::retry::Pacing;
 pub(super) use self::retry::{Advice, Remedy, RetryLimits};
 pub(super) use self::timers::{FOR_EVER, QueueId, TimerCommand, TimerId};
 use self::timers::{Owner, Timer, Timers};
+use self::turns::Turns;
 pub(super) use self::verdicts::{Failure, Ruling};
 use super::outcome::{WorkerError, WorkerReport};
 
@@ -90,6 +93,12 @@ pub(super) enum Notice {
     AlertLanes,
     /// A flush needs [`handle_marks`](Machine::handle_marks).
     CountQueues,
+    /// The worker's own queue is finished, so its keys' must close.
+    CloseQueues,
+    /// A key has nothing to do, and may be retired if it has no producer.
+    KeySettled(QueueId),
+    /// The machine has forgotten a key.
+    KeyFinished(QueueId),
     #[cfg(feature = "stats")]
     Batched {
         items: usize,
@@ -107,8 +116,7 @@ pub(super) struct Machine<T> {
     unfinished: usize,
     /// Queues to look at.
     unseen: VecDeque<QueueId>,
-    /// Queues with work for a lane, which take turns.
-    ready: VecDeque<QueueId>,
+    turns: Turns,
     next_batch: BatchId,
     lanes: Vec<Lane<T>>,
     /// The flushes settled, and whether the worker was drained, when the lanes were last alerted.
@@ -135,7 +143,7 @@ impl<T> Machine<T> {
             queues: BTreeMap::new(),
             unfinished: 0,
             unseen: VecDeque::new(),
-            ready: VecDeque::new(),
+            turns: Turns::default(),
             next_batch: 0,
             lanes: Vec::from_iter((0..settings.lanes).map(|_| Lane::default())),
             announced: (0, false),
@@ -154,6 +162,7 @@ impl<T> Machine<T> {
         let queue = Queue::new(id, self.settings.max_delay, byte_budget);
         self.queues.insert(id, queue);
         self.unfinished += 1;
+        self.turns.has_keys = id != OWN_QUEUE;
         self.review(id);
     }
 
@@ -311,7 +320,7 @@ impl<T> Machine<T> {
 
     /// Whether an idle lane should ask for a command.
     pub(super) fn has_work(&self) -> bool {
-        !(self.unseen.is_empty() && self.ready.is_empty())
+        !(self.unseen.is_empty() && self.turns.ready.is_empty()) || self.has_failing_turn()
     }
 
     /// A caller has begun to wait for a queue.
@@ -340,7 +349,11 @@ impl<T> Machine<T> {
         if self.is_stopped() {
             return;
         }
-        let may_cut = self.room_for_cut(id).is_some();
+        let may_have_lane = self
+            .queues
+            .get(&id)
+            .is_some_and(|it| self.may_have_lane(it));
+        let may_cut = may_have_lane && self.room_for_cut(id).is_some();
         let Some(queue) = self.queues.get_mut(&id) else {
             return;
         };
@@ -351,10 +364,11 @@ impl<T> Machine<T> {
         if queue.feed.stage == Stage::Due && !may_cut {
             queue.feed.postpone();
         }
-        let is_ready = may_cut || queue.has_attempt_due(&self.timers);
+        let is_ready = may_cut || may_have_lane && queue.has_attempt_due(&self.timers);
         if is_ready && !mem::replace(&mut queue.is_listed_ready, true) {
-            self.ready.push_back(id);
+            self.turns.ready.push_back(id);
         }
+        self.review_key(id);
     }
 
     /// How large a batch may be cut from a queue now, if one is due.
@@ -366,7 +380,8 @@ impl<T> Machine<T> {
 
     fn room(&self, id: QueueId) -> Option<BatchLimit> {
         let (lanes, limit) = (self.settings.lanes, self.settings.batch_limit);
-        self.queues.get(&id)?.room(lanes, limit, &self.timers)
+        let queue = self.queues.get(&id).filter(|queue| self.may_cut(queue))?;
+        queue.room(lanes, limit, &self.timers)
     }
 
     /// Ends the flushes that can end, and alerts the lanes if they have hooks to run.

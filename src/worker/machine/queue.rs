@@ -27,6 +27,8 @@ pub(super) struct Queue<T> {
     /// Its attempts are numbered as they start.
     pub(super) latest_attempt: u64,
     pub(super) latest_success: u64,
+    /// Attempts that have failed since one last sent anything.
+    pub(super) failing: u64,
     /// With no clock, the longest of these cannot be told, so all must fire.
     server_pauses: Vec<Timer>,
     /// Whether it is in the machine's list of queues to look at.
@@ -46,6 +48,7 @@ impl<T> Queue<T> {
             byte_budget,
             latest_attempt: 0,
             latest_success: 0,
+            failing: 0,
             server_pauses: Vec::new(),
             is_listed_unseen: false,
             is_listed_ready: false,
@@ -78,7 +81,12 @@ impl<T> Queue<T> {
         self.server_pauses.push(pause);
     }
 
-    fn is_paused(&self, timers: &Timers) -> bool {
+    /// Whether every item that has been cut has its verdict.
+    pub(super) fn is_settled(&self) -> bool {
+        self.batches == 0 && self.isolation.as_ref().is_none_or(|it| it.is_empty())
+    }
+
+    pub(super) fn is_paused(&self, timers: &Timers) -> bool {
         !(self.server_pauses.iter()).all(|pause| timers.has_fired(pause))
     }
 

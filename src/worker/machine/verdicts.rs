@@ -64,6 +64,7 @@ impl<T> Machine<T> {
             self.record_given_up(batch.flush, removed);
         }
         self.totals.failing += 1;
+        (self.queues.get_mut(&batch.queue).expect("it has a batch")).failing += 1;
         (batch.items, batch.failures) = (failure.left, batch.failures.saturating_add(1));
         let limits = self.settings.retry;
         let may_retry = left > 0 && (limits.isolates || batch.failures <= limits.retries);
@@ -183,7 +184,7 @@ impl<T> Machine<T> {
         queue.latest_success = queue.latest_success.max(batch.attempt);
         self.totals.held -= items;
         self.totals.exported += items as u64;
-        self.totals.failing = 0;
+        self.totals.failing -= mem::take(&mut queue.failing);
         self.flushes.unsettled.remove(batch.flush, items);
     }
 
