@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use std::vec::Vec;
 
 use super::counter::Counter;
+use super::per_process::PerProcess;
 use super::shared::Shared;
 use crate::sync::Arc;
 use crate::sync::fork::Origin;
@@ -26,8 +27,7 @@ struct Slot {
 
 /// Null, or a slot that has been leaked.
 static NEWEST: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
-/// Its lock is only ever tried, since a forked child may have inherited it held.
-static VACANT: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
+static VACANT: PerProcess<Mutex<Vec<&'static Slot>>> = PerProcess::new(Mutex::default);
 
 /// While this lives, a forked child finds its copy of the queue closed.
 pub(crate) struct CloseOnFork<T> {
@@ -37,7 +37,7 @@ pub(crate) struct CloseOnFork<T> {
 
 impl<T> CloseOnFork<T> {
     pub(crate) fn new(queue: &Arc<Shared<T>>) -> Self {
-        let vacant = VACANT.try_lock().ok().and_then(|mut vacant| vacant.pop());
+        let vacant = VACANT.get().lock().ok().and_then(|mut vacant| vacant.pop());
         let slot = vacant.unwrap_or_else(add_slot);
         slot.process.store(Origin::here().id(), Relaxed);
         // Release pairs with `close_all`, which then sees the counter made, and whose it is.
@@ -54,7 +54,7 @@ impl<T> Drop for CloseOnFork<T> {
     fn drop(&mut self) {
         // The queue's count of references is released after this, so whoever frees it has seen this.
         self.slot.counter.store(ptr::null_mut(), Relaxed);
-        if let Ok(mut vacant) = VACANT.try_lock() {
+        if let Ok(mut vacant) = VACANT.get().lock() {
             vacant.push(self.slot);
         }
     }

@@ -13,10 +13,13 @@ use core::sync::atomic::Ordering::Relaxed;
 
 /// The process id, or zero until forks are watched.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
+/// Its [`Origin`], or zero until then.
+static ORIGIN: AtomicU32 = AtomicU32::new(0);
 /// Forks under way.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
-/// The process that something was made in.
+/// The process that something was made in. It starts as the process id, and each fork adds one: a
+/// descendant may be given the id of an ancestor that has gone.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(crate) struct Origin(u32);
 
@@ -27,10 +30,19 @@ impl Origin {
         if cfg!(not(unix)) {
             return Self(0);
         }
-        match (PROCESS.load(Relaxed), FORKS.load(Relaxed)) {
-            (process @ 1.., 0) => Self(process),
-            _ => Self(std::process::id()),
+        match (ORIGIN.load(Relaxed), FORKS.load(Relaxed)) {
+            (origin @ 1.., 0) => Self(origin),
+            (origin, _) => Self::ask_the_system(origin),
         }
+    }
+
+    #[cold]
+    fn ask_the_system(remembered: u32) -> Self {
+        let process = std::process::id();
+        Self(match (remembered, PROCESS.load(Relaxed)) {
+            (0, _) | (_, 0) => process,
+            (origin, known) => origin + u32::from(known != process),
+        })
     }
 
     pub(crate) fn id(self) -> u32 {
@@ -49,6 +61,7 @@ pub(crate) fn is_watched() -> bool {
 }
 
 pub(crate) fn remember_process() {
+    ORIGIN.store(std::process::id(), Relaxed);
     PROCESS.store(std::process::id(), Relaxed);
 }
 
@@ -61,7 +74,12 @@ pub(crate) extern "C" fn after_fork_in_parent() {
 }
 
 pub(crate) fn after_fork_in_child() {
-    remember_process();
-    // Any other thread that was forking has stayed in the parent.
-    FORKS.store(0, Relaxed);
+    // Any other thread that was forking has stayed in the parent. If the handlers were registered twice,
+    // the second call finds nothing to do.
+    let is_first_call = FORKS.swap(0, Relaxed) > 0;
+    if !is_watched() {
+        remember_process();
+    } else if PROCESS.swap(std::process::id(), Relaxed) != std::process::id() || is_first_call {
+        ORIGIN.fetch_add(1, Relaxed);
+    }
 }

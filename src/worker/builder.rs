@@ -474,7 +474,8 @@ impl<T, E> WorkerBuilder<Tracked<T>, E> {
     /// Settles each item's [`Receipt`](crate::Receipt), with the verdict that the report gives it. It makes the
     /// default [`max_delay`](Self::max_delay) zero, so that batches form only while the exporter is busy.
     ///
-    /// [`Tracked`] has an example.
+    /// An exporter that fails and leaves some items [has said that it sent the rest](crate::Exporter::export), so
+    /// remove an item only after it is sent. [`Tracked`] has an example.
     pub fn receipts(mut self) -> Self {
         self.slip_of = Some(Tracked::slip);
         self

@@ -25,7 +25,8 @@ use crate::sleep::defer_wakes;
 /// so give it a timeout.
 ///
 /// A key is **retired**, and its queue dropped, once it has no item, no server's pause, and no producer
-/// or reservation. Its next use makes a new queue. Keep a producer to keep the queue.
+/// or reservation. Its next use makes a new queue. Keep a producer to keep the queue. A key that has just
+/// failed stays for the longest [backoff](crate::WorkerBuilder::backoff), unless the limit is reached.
 ///
 /// ```
 /// use permitq::{BatchWorker, LinkedQueue};
@@ -102,7 +103,7 @@ impl<K: Hash + Eq + Send + Sync + 'static, T: Send + 'static> Keyed<K, T> {
             return Ok(producer);
         }
         // This also bounds the memory of retired keys while every exporter is stuck.
-        drop(control.update(|state| state.retire_keys()));
+        drop(control.update(|state| state.retire_keys(quota)));
         match quota.is_spent() {
             // Another thread may have spent the last of it on this key.
             true => find().ok_or(Refused::Full),

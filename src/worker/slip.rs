@@ -4,6 +4,7 @@
 //! **claims** each item's slip. A drop then decides nothing, and the verdict goes to the slips, wherever their
 //! items are.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -94,20 +95,16 @@ impl Slip {
 /// Finds an item's slip. `None` on a worker without receipts.
 pub(super) type SlipOf<T> = Option<fn(&T) -> &Arc<Slip>>;
 
-/// The slips of the items in one call. Any that it is dropped with are lost.
+/// The slips of the items in one call, and whether it has claimed each: an item that has been put back may
+/// have its verdict already. Any that it is dropped with are lost.
 #[derive(Default)]
-pub(super) struct Claims(Vec<Arc<Slip>>);
+pub(super) struct Claims(Vec<(Arc<Slip>, bool)>);
 
 impl Claims {
     pub(super) fn on<T>(items: &[T], slip_of: SlipOf<T>) -> Self {
-        let claim = |slip_of: fn(&T) -> &Arc<Slip>| {
-            let slips = items.iter().map(slip_of);
-            slips
-                .filter(|slip| slip.change(OPEN, CLAIMED))
-                .cloned()
-                .collect()
-        };
-        Self(slip_of.map(claim).unwrap_or_default())
+        let claim = |slip: &Arc<Slip>| (Arc::clone(slip), slip.change(OPEN, CLAIMED));
+        let claims = slip_of.map(|slip_of| items.iter().map(slip_of).map(claim).collect());
+        Self(claims.unwrap_or_default())
     }
 
     /// Lets go of the items that a failed attempt `left`. If it has added any, they may stand for those that
@@ -116,20 +113,24 @@ impl Claims {
         let Some(slip_of) = slip_of else {
             return;
         };
-        let claimed = self.0.len();
-        left.iter()
-            .for_each(|item| _ = slip_of(item).change(CLAIMED, OPEN));
-        self.0.retain(|slip| slip.state.load(Relaxed) == CLAIMED);
-        if self.0.len() + left.len() > claimed {
+        self.0.sort_unstable_by_key(|claim| Arc::as_ptr(&claim.0));
+        let mut has_added = false;
+        for slip in left.iter().map(slip_of) {
+            match (self.0).binary_search_by_key(&Arc::as_ptr(slip), |claim| Arc::as_ptr(&claim.0)) {
+                Ok(index) if mem::take(&mut self.0[index].1) => _ = slip.change(CLAIMED, OPEN),
+                found => has_added |= found.is_err(),
+            }
+        }
+        if has_added {
             self.settle(Delivery::Lost);
         }
     }
 
     /// Runs none of the user's code but wakers.
     pub(super) fn settle(&mut self, verdict: Delivery) {
-        self.0
-            .drain(..)
-            .for_each(|slip| slip.settle(CLAIMED, verdict));
+        for (slip, _) in self.0.drain(..).filter(|claim| claim.1) {
+            slip.settle(CLAIMED, verdict);
+        }
     }
 }
 

@@ -100,19 +100,55 @@ fn a_servers_pause_holds_one_key_and_outlives_its_items() {
     assert_eq!(worker.report().exported, 2);
 }
 
-#[test]
-fn failing_keys_never_hold_the_whole_pool() {
-    let builder = builder().backoff(ms(1), ms(1));
+/// Keys from 1 on take a second to fail, and key 0 rejects the item 13.
+fn beside_failing_keys(builder: Builder) -> (Worker, Sim, Keyed<u32, u32>) {
     let (worker, mut sim) = Sim::exporting(builder, 4, async |clock, batch| {
         if batch[0] < 1000 {
-            return Ok(());
+            return if batch.contains(&13) {
+                Err(400)
+            } else {
+                Ok(())
+            };
         }
         clock.sleep(ms(1000)).await;
         Err(504)
     });
     let keys = keys(&worker, 100);
     (1..=12).for_each(|key| put(&keys, key * 1000).unwrap());
+    sim.pass(ms(4000));
+    (worker, sim, keys)
+}
+
+#[test]
+fn a_split_does_not_put_a_key_behind_those_that_are_failing() {
+    let builder = builder()
+        .backoff(ms(1), ms(1))
+        .split_if(|status| *status == 400);
+    let (worker, mut sim, keys) = beside_failing_keys(builder);
+    (11..15).for_each(|item| put(&keys, item).unwrap());
+    sim.pass(ms(10));
+    assert_eq!(
+        (worker.report().exported, worker.report().abandoned),
+        (3, 1)
+    );
+}
+
+#[test]
+fn a_key_whose_items_were_given_up_is_still_failing_until_its_room_is_needed() {
+    let (worker, mut sim, keys) = beside_failing_keys(builder().retries(0));
+    (1..=12).for_each(|key| put(&keys, key * 1000).unwrap());
+    sim.pass(ms(20));
+    put(&keys, 7).unwrap();
+    sim.pass(ms(10));
+    assert_eq!(worker.report().exported, 1);
     sim.pass(ms(6000));
+    let kept: Result<Vec<_>, _> = (100..200).map(|key| keys.producer(&key)).collect();
+    assert!(kept.is_ok());
+}
+
+#[test]
+fn failing_keys_never_hold_the_whole_pool() {
+    let (worker, mut sim, keys) = beside_failing_keys(builder().backoff(ms(1), ms(1)));
     for sent in 1..=100 {
         put(&keys, 7).unwrap();
         sim.pass(ms(10));

@@ -93,6 +93,26 @@ fn an_item_that_the_exporter_replaced_is_not_exported() {
 }
 
 #[test]
+fn an_item_that_was_put_back_does_not_spoil_the_verdicts_of_others() {
+    let (builder, receipts) = four();
+    let (spool, spooled) = channel();
+    let builder = builder
+        .retries(0)
+        .max_delay(Duration::MAX)
+        .on_failure(move |batch, _| _ = spool.send(batch));
+    let send_nines = |batch: &mut Batch| {
+        batch.retain(|item| **item != 9);
+        Err(503)
+    };
+    let worker = builder.spawn(send_nines).unwrap();
+    assert_eq!(receipts[0].wait(PATIENCE), Some(Abandoned));
+    let (old, (new, receipt)) = (spooled.recv().unwrap().remove(0), Tracked::new(9));
+    assert_eq!(worker.producer().try_push_batch([old, new]).admitted, 2);
+    assert!(worker.flush(PATIENCE).is_err());
+    assert_eq!(receipt.wait(PATIENCE), Some(Exported));
+}
+
+#[test]
 fn retries_and_splits_settle_nothing_early() {
     let (builder, receipts) = four();
     let mut outage = 0..6;

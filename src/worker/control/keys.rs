@@ -63,15 +63,19 @@ impl<T> State<T> {
         Ok(view.producer())
     }
 
-    /// Retires every key that can be, without waiting for a lane to be free.
-    pub(in crate::worker) fn retire_keys(&mut self) -> Vec<Retired<T>> {
+    /// Retires every key that can be, without waiting for a lane to be free. While `quota` is spent, that
+    /// includes keys that have just failed.
+    pub(in crate::worker) fn retire_keys(&mut self, quota: &Quota) -> Vec<Retired<T>> {
         self.inbox.take_signals(&mut self.signals);
         self.pass_on_signals();
-        while let Some((queue, awaited)) = self.machine.poll_look() {
-            self.look(queue, awaited);
+        loop {
             self.act_on_notices();
+            if let Some((queue, awaited)) = self.machine.poll_look() {
+                self.look(queue, awaited);
+            } else if !(quota.is_spent() && self.machine.forget_a_failing_key()) {
+                return mem::take(&mut self.retired);
+            }
         }
-        mem::take(&mut self.retired)
     }
 
     /// The queue is closed and drained like any other, so not even a stray producer's item is lost.

@@ -29,6 +29,10 @@ pub(super) struct Queue<T> {
     pub(super) latest_success: u64,
     /// Attempts that have failed since one last sent anything.
     pub(super) failing: u64,
+    /// Whether it has a failing queue's [turns](super::turns).
+    pub(super) is_failing: bool,
+    /// Runs from a key's last failure.
+    pub(super) memory: Timer,
     /// With no clock, the longest of these cannot be told, so all must fire.
     server_pauses: Vec<Timer>,
     /// Whether it is in the machine's list of queues to look at.
@@ -49,6 +53,8 @@ impl<T> Queue<T> {
             latest_attempt: 0,
             latest_success: 0,
             failing: 0,
+            is_failing: false,
+            memory: Timer::default(),
             server_pauses: Vec::new(),
             is_listed_unseen: false,
             is_listed_ready: false,

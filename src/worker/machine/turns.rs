@@ -1,19 +1,19 @@
 //! How a worker's queues share its lanes, and when a key's queue is let go.
 //!
 //! Queues with work take turns, one attempt each. A queue is **failing** from a failed attempt until one
-//! succeeds. A worker that has keys also keeps to three rules, so that no key can shut the others out:
+//! succeeds, unless that attempt sent some items or was only split. A worker that has keys also keeps to three rules, so that no key can shut the others out:
 //!
 //! 1. Failing queues together get every other turn, and at most half of the lanes.
 //! 2. A queue gets a second lane only if it is not failing, and half of the lanes are free.
 //! 3. A queue with a batch to try again cuts no other. Its items keep their places.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 
 use super::batch::OWN_QUEUE;
 use super::feed::Stage;
 use super::queue::Queue;
-use super::timers::QueueId;
+use super::timers::{Owner, QueueId};
 use super::{Machine, Notice};
 
 #[derive(Default)]
@@ -24,6 +24,8 @@ pub(super) struct Turns {
     /// Those that were failing when they reached the front of `ready`.
     pub(super) failing: VecDeque<QueueId>,
     is_failing_next: bool,
+    /// Keys that are kept only to remember that they are failing.
+    remembered: BTreeSet<QueueId>,
 }
 
 impl<T> Machine<T> {
@@ -35,7 +37,7 @@ impl<T> Machine<T> {
             .then(|| self.turns.ready.pop_front())
             .flatten()
         {
-            if self.turns.has_keys && self.queues.get(&id).is_some_and(|it| it.failing > 0) {
+            if self.turns.has_keys && self.queues.get(&id).is_some_and(|it| it.is_failing) {
                 self.turns.failing.push_back(id);
                 continue;
             }
@@ -59,7 +61,7 @@ impl<T> Machine<T> {
         let busy = self.lanes.iter().filter(|lane| lane.batch.is_some());
         !self.turns.has_keys
             || queue.batches == queue.waiting.len()
-            || queue.failing == 0 && 2 * busy.count() < self.lanes.len()
+            || !queue.is_failing && 2 * busy.count() < self.lanes.len()
     }
 
     /// Rule 3.
@@ -76,9 +78,39 @@ impl<T> Machine<T> {
         if queue.feed.stage == Stage::Finished {
             self.totals.failing -= queue.failing;
             self.queues.remove(&id);
+            self.turns.remembered.remove(&id);
             self.notices.push_back(Notice::KeyFinished(id));
         } else if queue.feed.stage == Stage::Watched && !queue.is_paused(&self.timers) {
-            self.notices.push_back(Notice::KeySettled(id));
+            match queue.is_failing && !self.timers.has_fired(&queue.memory) {
+                true => _ = self.turns.remembered.insert(id),
+                false => self.notices.push_back(Notice::KeySettled(id)),
+            }
         }
+    }
+
+    /// Follows a failure. A key whose batches are given up is soon empty, and if it were retired at once its
+    /// next item would get a healthy key's turn.
+    pub(super) fn note_failure(&mut self, id: QueueId, is_failing: bool) {
+        let queue = self.queues.get_mut(&id).expect("it has a batch");
+        queue.is_failing = is_failing;
+        if is_failing && id != OWN_QUEUE {
+            self.timers.cancel(&mut queue.memory);
+            queue.memory =
+                (self.timers).start(Owner::Queue(id), self.settings.retry.longest_backoff);
+        }
+    }
+
+    /// Lets one such key be retired now, since its room is needed. Returns whether there was one.
+    pub(in crate::worker) fn forget_a_failing_key(&mut self) -> bool {
+        let Some(id) = self.turns.remembered.pop_first() else {
+            return false;
+        };
+        let queue = self
+            .queues
+            .get_mut(&id)
+            .expect("a finished key is not remembered");
+        self.timers.cancel(&mut queue.memory);
+        self.review(id);
+        true
     }
 }

@@ -80,6 +80,7 @@ impl<T> Machine<T> {
             return Ruling::Stopped;
         };
         let (id, flush) = (batch.queue, batch.flush);
+        self.note_failure(id, advice.remedy != Remedy::Split && !batch.made_progress);
         let server_pause = (advice.server_pause).map(|time| self.pacing.server_pause(time));
         if let Some(pause) = server_pause {
             let pause = self.timers.start(Owner::Queue(id), pause);
@@ -185,6 +186,8 @@ impl<T> Machine<T> {
         self.totals.held -= items;
         self.totals.exported += items as u64;
         self.totals.failing -= mem::take(&mut queue.failing);
+        queue.is_failing = false;
+        self.timers.cancel(&mut queue.memory);
         self.flushes.unsettled.remove(batch.flush, items);
     }
 
