@@ -1,4 +1,4 @@
-//! Why a queue could not be made, or would not admit.
+//! Why a queue could not be made, would not admit, or gave no item.
 
 use core::fmt;
 
@@ -55,6 +55,16 @@ impl<T> Rejected<T> {
         self.reason
     }
 
+    /// The item that was refused.
+    ///
+    /// ```
+    /// let (tx, _) = permitq::channel(1);
+    /// assert_eq!(tx.try_push("late").unwrap_err().item(), &"late");
+    /// ```
+    pub fn item(&self) -> &T {
+        &self.item
+    }
+
     /// Gives the item back.
     ///
     /// ```
@@ -81,6 +91,17 @@ impl<T> fmt::Debug for Rejected<T> {
             .field("reason", &self.reason)
             .finish_non_exhaustive()
     }
+}
+
+/// Why [`try_recv`](crate::WorkQueue::try_recv), which has an example, or `recv_timeout` gave no item.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, thiserror::Error)]
+pub enum TakeError {
+    /// There is none now, or none came in time. One may come later.
+    #[error("the queue is empty")]
+    Empty,
+    /// The queue is closed and every place is back, so none can ever come.
+    #[error("the queue is closed and empty")]
+    Finished,
 }
 
 /// Why a queue could not be made.

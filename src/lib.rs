@@ -12,13 +12,14 @@
 //! ```
 //!
 //! Start with [`MpscQueue`], whose calls are those of [`WorkQueue`]. [`MpmcQueue`] and [`LinkedQueue`]
-//! add several consumers, and drop-oldest admission. Other threads admit through a [`Sender`], the last
-//! of which closes the queue when it is dropped, or a [`Producer`], which **is not counted**.
+//! add several consumers, and drop-oldest admission. Other threads admit through a [`Producer`], or the
+//! [`Sender`] of a [`channel`]. [`BatchWorker`] carries the items to a backend.
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `std` (default) | Blocking and async waiting, and `BatchWorker`. The rest is `no_std` with `alloc` |
 //! | `stream` | `WorkQueue::into_stream` |
+//! | `sink` | `Sender::into_sink` |
 //! | `stats` | `Options::stats`, `read_stats` and their types |
 //! | `tokio` | The futures and the stream [yield to tokio's other tasks](guide::waiting#on-tokio) |
 //!
@@ -51,21 +52,23 @@ mod wake;
 #[cfg(feature = "std")]
 mod worker;
 
-pub use error::{CapacityError, Refused, Rejected};
+pub use error::{CapacityError, Refused, Rejected, TakeError};
 #[cfg(feature = "stats")]
 pub use meter::stats::{Counts, Distribution, Stats, StatsLevel};
 pub use ops::admit::Admission;
 pub use ops::batch::BatchAdmission;
 pub use ops::reserve::{OwnedReservation, Reservation, Reservations};
 pub use ops::retry::{MaxRetries, Outcome, RetryQueue, RetryStrategy};
-#[cfg(feature = "stream")]
-pub use ops::wait::TakeStream;
 #[cfg(feature = "std")]
 pub use ops::wait::{
-    ClosedFuture, Iter, PushFuture, PutFuture, ReserveFuture, ReserveManyFuture,
+    ClosedFuture, IntoIter, Iter, PushFuture, PutFuture, ReserveFuture, ReserveManyFuture,
     ReserveOwnedFuture, TakeFuture, WaitFuture, Wake,
 };
-pub use queue::{LinkedQueue, MpmcQueue, MpscQueue, Options, Producer, Sender, WorkQueue};
+#[cfg(feature = "sink")]
+pub use queue::PutSink;
+#[cfg(feature = "stream")]
+pub use queue::TakeStream;
+pub use queue::{LinkedQueue, MpmcQueue, MpscQueue, Options, Producer, Sender, WorkQueue, channel};
 #[cfg(feature = "std")]
 pub use raw::PerProcess;
 #[cfg(feature = "stats")]

@@ -1,18 +1,20 @@
 //! The admission calls, written once for both `WorkQueue` and `Producer`.
 
-/// Expands to methods of visibility `$vis`, for a `Self` that implements `Admits<T>`.
+/// Expands to methods of visibility `$vis`, for a `Self` that implements `Admits<T>`. Each example makes its
+/// `tx` with the line `$handle`, or with `$owned` where it must not borrow the queue.
 macro_rules! admission_calls {
-    ($($vis:ident)?) => {
+    ($($vis:ident)?, $handle:literal, $owned:literal) => {
         /// Takes a place, then builds the item. If there is no place, `build` never runs.
         ///
         /// ```
         /// # use permitq::{MpscQueue, Refused, WorkQueue};
         /// let queue = MpscQueue::new(1);
+        #[doc = $handle]
         /// let mut count = 7;
-        /// queue.try_put(|| std::mem::take(&mut count)).unwrap();
+        /// tx.try_put(|| std::mem::take(&mut count)).unwrap();
         ///
         /// count = 3;
-        /// assert_eq!(queue.try_put(|| std::mem::take(&mut count)), Err(Refused::Full));
+        /// assert_eq!(tx.try_put(|| std::mem::take(&mut count)), Err(Refused::Full));
         /// assert_eq!(count, 3); // Never read, so not lost.
         /// ```
         ///
@@ -34,8 +36,9 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{Admission, MpscQueue, WorkQueue};
         /// let queue = MpscQueue::new(1);
-        /// assert_eq!(queue.try_put_if(|| None), Ok(Admission::Declined));
-        /// assert_eq!(queue.try_put_if(|| Some(1)), Ok(Admission::Admitted));
+        #[doc = $handle]
+        /// assert_eq!(tx.try_put_if(|| None), Ok(Admission::Declined));
+        /// assert_eq!(tx.try_put_if(|| Some(1)), Ok(Admission::Admitted));
         /// ```
         ///
         /// # Errors
@@ -55,8 +58,9 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, Options, Refused, WorkQueue};
         /// let queue = MpscQueue::with_options(8, Options::new().byte_budget(100, Vec::len)).unwrap();
-        /// queue.try_put_sized(80, || vec![0_u8; 60]).unwrap();
-        /// assert_eq!(queue.try_put_sized(80, || unreachable!()), Err(Refused::Full));
+        #[doc = $handle]
+        /// tx.try_put_sized(80, || vec![0_u8; 60]).unwrap();
+        /// assert_eq!(tx.try_put_sized(80, || unreachable!()), Err(Refused::Full));
         /// ```
         ///
         /// # Errors
@@ -76,8 +80,9 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let queue = MpscQueue::new(1);
-        /// queue.try_push("first").unwrap();
-        /// assert_eq!(queue.try_push("second").unwrap_err().into_inner(), "second");
+        #[doc = $handle]
+        /// tx.try_push("first").unwrap();
+        /// assert_eq!(tx.try_push("second").unwrap_err().into_inner(), "second");
         /// ```
         ///
         /// # Errors
@@ -99,8 +104,9 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let queue = MpscQueue::new(2);
+        #[doc = $handle]
         /// let mut counters = [4, 0, 2, 9];
-        /// let batch = queue.try_put_batch(&mut counters, |counter| {
+        /// let batch = tx.try_put_batch(&mut counters, |counter| {
         ///     Some(std::mem::take(counter)).filter(|&delta| delta > 0)
         /// });
         /// assert_eq!((batch.admitted, batch.declined), (2, 1));
@@ -126,7 +132,8 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let queue = MpscQueue::new(2);
-        /// let mut batch = queue.try_push_batch(["a", "b", "c"]);
+        #[doc = $handle]
+        /// let mut batch = tx.try_push_batch(["a", "b", "c"]);
         /// assert_eq!((batch.admitted, batch.rest.next()), (2, Some("c")));
         /// ```
         #[inline]
@@ -142,8 +149,9 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let mut queue = MpscQueue::new(1);
-        /// let reservation = queue.try_reserve().unwrap();
-        /// assert!(queue.try_push(1).is_err());
+        #[doc = $handle]
+        /// let reservation = tx.try_reserve().unwrap();
+        /// assert!(tx.try_push(1).is_err());
         /// reservation.fill(2);
         /// assert_eq!(queue.try_take(), Some(2));
         /// ```
@@ -166,10 +174,11 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, Options, WorkQueue};
         /// let queue = MpscQueue::with_options(8, Options::new().byte_budget(100, String::len)).unwrap();
-        /// let reservation = queue.try_reserve_sized(64).unwrap();
-        /// assert_eq!(queue.bytes_in_use(), 64);
+        #[doc = $handle]
+        /// let reservation = tx.try_reserve_sized(64).unwrap();
+        /// assert_eq!(tx.bytes_in_use(), 64);
         /// reservation.fill("short".to_owned());
-        /// assert_eq!(queue.bytes_in_use(), 5);
+        /// assert_eq!(tx.bytes_in_use(), 5);
         /// ```
         ///
         /// # Errors
@@ -190,10 +199,11 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, Refused, WorkQueue};
         /// let queue = MpscQueue::new(3);
-        /// for (reservation, part) in queue.try_reserve_many(2).unwrap().zip(["head", "body"]) {
+        #[doc = $handle]
+        /// for (reservation, part) in tx.try_reserve_many(2).unwrap().zip(["head", "body"]) {
         ///     reservation.fill(part);
         /// }
-        /// assert_eq!(queue.try_reserve_many(2).unwrap_err(), Refused::Full);
+        /// assert_eq!(tx.try_reserve_many(2).unwrap_err(), Refused::Full);
         /// ```
         ///
         /// # Errors
@@ -213,7 +223,8 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let mut queue = MpscQueue::new(1);
-        /// let reservation = queue.producer().try_reserve_owned().unwrap();
+        #[doc = $owned]
+        /// let reservation = tx.try_reserve_owned().unwrap();
         /// reservation.fill(1);
         /// assert_eq!(queue.try_take(), Some(1));
         /// ```
@@ -236,8 +247,8 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let mut queue = MpscQueue::new(1);
-        /// let producer = queue.producer();
-        /// std::thread::spawn(move || (0..3).try_for_each(|n| producer.put(|| n)));
+        #[doc = $owned]
+        /// std::thread::spawn(move || (0..3).try_for_each(|n| tx.put(|| n)));
         /// assert_eq!([queue.take(), queue.take(), queue.take()], [Some(0), Some(1), Some(2)]);
         /// ```
         ///
@@ -260,8 +271,9 @@ macro_rules! admission_calls {
         /// # use permitq::{MpscQueue, Refused, WorkQueue};
         /// # use std::time::Duration;
         /// let queue = MpscQueue::new(1);
-        /// assert_eq!(queue.put_timeout(Duration::from_millis(1), || 1), Ok(()));
-        /// assert_eq!(queue.put_timeout(Duration::from_millis(1), || 2), Err(Refused::Full));
+        #[doc = $handle]
+        /// assert_eq!(tx.put_timeout(Duration::from_millis(1), || 1), Ok(()));
+        /// assert_eq!(tx.put_timeout(Duration::from_millis(1), || 2), Err(Refused::Full));
         /// ```
         ///
         /// # Errors
@@ -283,7 +295,8 @@ macro_rules! admission_calls {
         /// # use permitq::{MpscQueue, WorkQueue};
         /// # futures::executor::block_on(async {
         /// let mut queue = MpscQueue::new(1);
-        /// queue.put_async(|| 1).await.unwrap();
+        #[doc = $handle]
+        /// tx.put_async(|| 1).await.unwrap();
         /// assert_eq!(queue.take_async().await, Some(1));
         /// # });
         /// ```
@@ -311,9 +324,10 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let queue = MpscQueue::new(1);
-        /// queue.push("first").unwrap();
-        /// queue.close();
-        /// assert_eq!(queue.push("late").unwrap_err().into_inner(), "late");
+        #[doc = $handle]
+        /// tx.push("first").unwrap();
+        /// tx.close();
+        /// assert_eq!(tx.push("late").unwrap_err().into_inner(), "late");
         /// ```
         ///
         /// # Errors
@@ -332,8 +346,9 @@ macro_rules! admission_calls {
         /// # use permitq::{MpscQueue, Refused, WorkQueue};
         /// # use std::time::Duration;
         /// let queue = MpscQueue::new(1);
-        /// queue.push("first").unwrap();
-        /// let rejected = queue.push_timeout(Duration::from_millis(1), "second").unwrap_err();
+        #[doc = $handle]
+        /// tx.push("first").unwrap();
+        /// let rejected = tx.push_timeout(Duration::from_millis(1), "second").unwrap_err();
         /// assert_eq!((rejected.reason(), rejected.into_inner()), (Refused::Full, "second"));
         /// ```
         ///
@@ -356,7 +371,8 @@ macro_rules! admission_calls {
         /// # use permitq::{MpscQueue, WorkQueue};
         /// # futures::executor::block_on(async {
         /// let mut queue = MpscQueue::new(1);
-        /// queue.push_async(1).await.unwrap();
+        #[doc = $handle]
+        /// tx.push_async(1).await.unwrap();
         /// assert_eq!(queue.take_async().await, Some(1));
         /// # });
         /// ```
@@ -384,8 +400,9 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let queue = MpscQueue::new(1);
-        /// queue.reserve().unwrap().fill(1);
-        /// assert_eq!(queue.in_use(), 1);
+        #[doc = $handle]
+        /// tx.reserve().unwrap().fill(1);
+        /// assert_eq!(tx.in_use(), 1);
         /// ```
         ///
         /// # Errors
@@ -403,8 +420,9 @@ macro_rules! admission_calls {
         /// # use permitq::{MpscQueue, Refused, WorkQueue};
         /// # use std::time::Duration;
         /// let queue = MpscQueue::<u8>::new(1);
-        /// let _held = queue.reserve().unwrap();
-        /// assert_eq!(queue.reserve_timeout(Duration::from_millis(1)).unwrap_err(), Refused::Full);
+        #[doc = $handle]
+        /// let _held = tx.reserve().unwrap();
+        /// assert_eq!(tx.reserve_timeout(Duration::from_millis(1)).unwrap_err(), Refused::Full);
         /// ```
         ///
         /// # Errors
@@ -425,7 +443,8 @@ macro_rules! admission_calls {
         /// # use permitq::{MpscQueue, WorkQueue};
         /// # futures::executor::block_on(async {
         /// let queue = MpscQueue::new(1);
-        /// let reservation = queue.reserve_async().await.unwrap();
+        #[doc = $handle]
+        /// let reservation = tx.reserve_async().await.unwrap();
         /// reservation.fill(async { "fetched" }.await);
         /// # });
         /// ```
@@ -449,7 +468,8 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let mut queue = MpscQueue::new(1);
-        /// let future = queue.reserve_owned_async();
+        #[doc = $handle]
+        /// let future = tx.reserve_owned_async();
         /// std::thread::spawn(|| futures::executor::block_on(future).unwrap().fill(7));
         /// assert_eq!(queue.take(), Some(7));
         /// ```
@@ -474,8 +494,9 @@ macro_rules! admission_calls {
         /// # use permitq::{MpscQueue, Refused, WorkQueue};
         /// # futures::executor::block_on(async {
         /// let queue = MpscQueue::<u8>::new(3);
-        /// assert_eq!(queue.reserve_many_async(2).await.unwrap().len(), 2);
-        /// assert_eq!(queue.reserve_many_async(4).await.unwrap_err(), Refused::TooLarge);
+        #[doc = $handle]
+        /// assert_eq!(tx.reserve_many_async(2).await.unwrap().len(), 2);
+        /// assert_eq!(tx.reserve_many_async(4).await.unwrap_err(), Refused::TooLarge);
         /// # });
         /// ```
         ///
@@ -502,8 +523,9 @@ macro_rules! admission_calls {
         /// # use permitq::{MpscQueue, Options, WorkQueue};
         /// # use std::time::Duration;
         /// let queue = MpscQueue::with_options(8, Options::new().byte_budget(100, String::len)).unwrap();
-        /// queue.reserve_sized_timeout(64, Duration::MAX).unwrap().fill("short".to_owned());
-        /// assert_eq!(queue.bytes_in_use(), 5);
+        #[doc = $handle]
+        /// tx.reserve_sized_timeout(64, Duration::MAX).unwrap().fill("short".to_owned());
+        /// assert_eq!(tx.bytes_in_use(), 5);
         /// ```
         ///
         /// # Errors
@@ -525,7 +547,8 @@ macro_rules! admission_calls {
         /// # use permitq::{MpscQueue, Options, Refused, WorkQueue};
         /// # futures::executor::block_on(async {
         /// let queue = MpscQueue::with_options(8, Options::new().byte_budget(100, String::len)).unwrap();
-        /// assert_eq!(queue.reserve_sized_async(101).await.unwrap_err(), Refused::TooLarge);
+        #[doc = $handle]
+        /// assert_eq!(tx.reserve_sized_async(101).await.unwrap_err(), Refused::TooLarge);
         /// # });
         /// ```
         ///
@@ -548,9 +571,10 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, Refused, WorkQueue};
         /// let mut queue = MpscQueue::new(2);
-        /// queue.try_push(1).unwrap();
-        /// queue.close();
-        /// assert_eq!(queue.try_put(|| 2), Err(Refused::Closed));
+        #[doc = $handle]
+        /// tx.try_push(1).unwrap();
+        /// tx.close();
+        /// assert_eq!(tx.try_put(|| 2), Err(Refused::Closed));
         /// assert_eq!(queue.try_take(), Some(1));
         /// ```
         $($vis)? fn close(&self) {
@@ -562,9 +586,9 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let queue = MpscQueue::<u8>::new(1);
-        /// let producer = queue.producer();
+        #[doc = $owned]
         /// drop(queue);
-        /// assert!(producer.is_closed());
+        /// assert!(tx.is_closed());
         /// ```
         $($vis)? fn is_closed(&self) -> bool {
             self.permitq_shared(Private).is_closed()
@@ -575,10 +599,10 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let queue = MpscQueue::<u8>::new(1);
-        /// let producer = queue.producer();
+        #[doc = $owned]
         /// std::thread::spawn(move || drop(queue));
-        /// futures::executor::block_on(producer.closed_async());
-        /// assert!(producer.is_closed());
+        /// futures::executor::block_on(tx.closed_async());
+        /// assert!(tx.is_closed());
         /// ```
         ///
         /// # Cancel safety
@@ -597,9 +621,10 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
         /// let queue = MpscQueue::new(8);
-        /// queue.try_push(1).unwrap();
-        /// let _reservation = queue.try_reserve().unwrap();
-        /// assert_eq!(queue.in_use(), 2);
+        #[doc = $handle]
+        /// tx.try_push(1).unwrap();
+        /// let _reservation = tx.try_reserve().unwrap();
+        /// assert_eq!(tx.in_use(), 2);
         /// ```
         $($vis)? fn in_use(&self) -> usize {
             self.permitq_shared(Private).in_use()
@@ -609,7 +634,9 @@ macro_rules! admission_calls {
         ///
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
-        /// assert_eq!(MpscQueue::<u8>::new(1000).capacity(), Some(1000));
+        /// let queue = MpscQueue::<u8>::new(1000);
+        #[doc = $handle]
+        /// assert_eq!(tx.capacity(), Some(1000));
         /// ```
         $($vis)? fn capacity(&self) -> Option<usize> {
             self.permitq_shared(Private).capacity()
@@ -621,8 +648,9 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, Options, WorkQueue};
         /// let queue = MpscQueue::with_options(8, Options::new().byte_budget(100, Vec::len)).unwrap();
-        /// queue.try_push(vec![0_u8; 30]).unwrap();
-        /// assert_eq!(queue.bytes_in_use(), 30);
+        #[doc = $handle]
+        /// tx.try_push(vec![0_u8; 30]).unwrap();
+        /// assert_eq!(tx.bytes_in_use(), 30);
         /// ```
         $($vis)? fn bytes_in_use(&self) -> usize {
             self.permitq_shared(Private).budget().map_or(0, |budget| budget.used())
@@ -632,7 +660,9 @@ macro_rules! admission_calls {
         ///
         /// ```
         /// # use permitq::{MpscQueue, WorkQueue};
-        /// assert_eq!(MpscQueue::<u8>::new(8).byte_budget(), None);
+        /// let queue = MpscQueue::<u8>::new(8);
+        #[doc = $handle]
+        /// assert_eq!(tx.byte_budget(), None);
         /// ```
         $($vis)? fn byte_budget(&self) -> Option<usize> {
             self.permitq_shared(Private).budget().map(|budget| budget.limit())
@@ -644,12 +674,13 @@ macro_rules! admission_calls {
         /// ```
         /// # use permitq::{MpscQueue, Options, StatsLevel, WorkQueue};
         /// let queue = MpscQueue::with_options(1, Options::new().stats(StatsLevel::timed(1))).unwrap();
-        /// assert!(queue.try_push(1).is_ok() && queue.try_push(2).is_err());
+        #[doc = $handle]
+        /// assert!(tx.try_push(1).is_ok() && tx.try_push(2).is_err());
         ///
-        /// let stats = queue.read_stats().unwrap();
+        /// let stats = tx.read_stats().unwrap();
         /// assert_eq!((stats.counts.admitted, stats.counts.refused_full), (1, 1));
         /// assert_eq!(stats.pending_items.unwrap().max, 1);
-        /// assert_eq!(queue.read_stats().unwrap().pending_items, None);
+        /// assert_eq!(tx.read_stats().unwrap().pending_items, None);
         /// ```
         #[cfg(feature = "stats")]
         $($vis)? fn read_stats(&self) -> Option<$crate::meter::stats::Stats> {

@@ -1,5 +1,6 @@
 //! The linked queue.
 
+use super::handle::Handle;
 use super::options::Options;
 use super::sealed::Private;
 use crate::error::CapacityError;
@@ -18,7 +19,7 @@ use crate::raw::{Consumer, Kind};
 /// assert_eq!(queue.try_take(), Some("span"));
 /// ```
 pub struct LinkedQueue<T> {
-    consumer: Consumer<T>,
+    handle: Handle<T>,
 }
 
 super::macros::queue_type!(LinkedQueue, Kind::Linked);
@@ -54,7 +55,7 @@ impl<T> LinkedQueue<T> {
     /// option of zero.
     pub fn unbounded_with_options(options: Options<T>) -> Result<Self, CapacityError> {
         Ok(Self {
-            consumer: Consumer::new(Kind::Linked, None, options.into_meter()?)?,
+            handle: Handle::new(Consumer::new(Kind::Linked, None, options.into_meter()?)?),
         })
     }
 }

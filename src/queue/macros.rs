@@ -1,6 +1,6 @@
 //! The three queue types differ only in their storage, so these macros give them their calls.
 
-/// The constructors and traits of `$queue`, a struct with one field, `consumer`.
+/// The constructors and traits of `$queue`, a struct with one field, `handle`.
 macro_rules! queue_type {
     ($queue:ident, $kind:expr) => {
         impl<T> $queue<T> {
@@ -60,7 +60,8 @@ macro_rules! queue_type {
                 capacity: usize,
                 options: $crate::queue::Options<T>,
             ) -> Result<Self, $crate::error::CapacityError> {
-                Ok(Self { consumer: Consumer::new($kind, Some(capacity), options.into_meter()?)? })
+                let consumer = Consumer::new($kind, Some(capacity), options.into_meter()?)?;
+                Ok(Self { handle: Handle::new(consumer) })
             }
         }
 
@@ -69,24 +70,46 @@ macro_rules! queue_type {
         impl<T> $crate::queue::sealed::Admits<T> for $queue<T> {
             #[inline(always)]
             fn permitq_shared(&self, _: Private) -> &$crate::sync::Arc<$crate::raw::Shared<T>> {
-                self.consumer.shared()
+                self.handle.consumer.shared()
             }
         }
 
         impl<T> $crate::queue::sealed::Consumes<T> for $queue<T> {
             #[inline(always)]
-            fn permitq_consumer(&mut self, _: Private) -> &mut Consumer<T> {
-                &mut self.consumer
+            fn permitq_handle(&mut self, _: Private) -> &mut Handle<T> {
+                &mut self.handle
             }
 
-            fn permitq_into_consumer(self, _: Private) -> Consumer<T> {
-                self.consumer
+            fn permitq_into_handle(self, _: Private) -> Handle<T> {
+                self.handle
+            }
+        }
+
+        #[cfg(feature = "std")]
+        impl<T> IntoIterator for $queue<T> {
+            type Item = T;
+            type IntoIter = $crate::ops::wait::IntoIter<T>;
+
+            /// Blocks for each item, and ends when the queue is finished.
+            fn into_iter(self) -> Self::IntoIter {
+                $crate::ops::wait::IntoIter::new(self.handle.consumer)
+            }
+        }
+
+        #[cfg(feature = "std")]
+        impl<'a, T> IntoIterator for &'a mut $queue<T> {
+            type Item = T;
+            type IntoIter = $crate::ops::wait::Iter<'a, T>;
+
+            /// The same as [`iter`](crate::WorkQueue::iter).
+            fn into_iter(self) -> Self::IntoIter {
+                $crate::queue::WorkQueue::iter(self)
             }
         }
 
         impl<T> core::fmt::Debug for $queue<T> {
             fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                self.consumer.shared().describe(stringify!($queue), f)
+                self.handle.consumer.shared().describe(stringify!($queue), f)
             }
         }
     };
@@ -125,7 +148,7 @@ macro_rules! multi_consumer {
                 build: impl FnOnce() -> T,
                 evicted: impl FnMut(T),
             ) -> Result<(), $crate::error::Refused> {
-                let engine = self.consumer.shared().engine();
+                let engine = self.handle.consumer.shared().engine();
                 $crate::meter::dispatch!(engine, engine => $crate::ops::evict::try_put_evicting(engine, build, evicted))
             }
 
@@ -149,7 +172,7 @@ macro_rules! multi_consumer {
                 item: T,
                 evicted: impl FnMut(T),
             ) -> Result<(), $crate::error::Rejected<T>> {
-                let engine = self.consumer.shared().engine();
+                let engine = self.handle.consumer.shared().engine();
                 $crate::meter::dispatch!(engine, engine => $crate::ops::evict::try_push_evicting(engine, item, evicted))
             }
         }
@@ -157,7 +180,7 @@ macro_rules! multi_consumer {
         impl<T> Clone for $queue<T> {
             /// Another consumer of the same queue.
             fn clone(&self) -> Self {
-                Self { consumer: self.consumer.duplicate() }
+                Self { handle: Handle::new(self.handle.consumer.duplicate()) }
             }
         }
     };

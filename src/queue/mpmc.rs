@@ -1,5 +1,6 @@
 //! The multi-consumer ring.
 
+use super::handle::Handle;
 use super::sealed::Private;
 use crate::raw::{Consumer, Kind};
 
@@ -18,7 +19,7 @@ use crate::raw::{Consumer, Kind};
 /// assert_eq!((second.try_take(), first.try_take()), (Some(1), Some(2)));
 /// ```
 pub struct MpmcQueue<T> {
-    consumer: Consumer<T>,
+    handle: Handle<T>,
 }
 
 super::macros::queue_type!(MpmcQueue, Kind::Mpmc);

@@ -1,6 +1,9 @@
 //! The single-consumer ring.
 
+use super::handle::Handle;
 use super::sealed::Private;
+use super::sender::Sender;
+use super::work_queue::WorkQueue;
 use crate::raw::{Consumer, Kind};
 
 /// A ring with one consumer: the fastest backing, and the one to start with.
@@ -24,7 +27,30 @@ use crate::raw::{Consumer, Kind};
 /// let second = permitq::MpscQueue::<u8>::new(1).clone();
 /// ```
 pub struct MpscQueue<T> {
-    consumer: Consumer<T>,
+    handle: Handle<T>,
 }
 
 super::macros::queue_type!(MpscQueue, Kind::Mpsc);
+
+/// Makes an [`MpscQueue`] and its first [`Sender`]. Clone the sender for each thread: dropping the last one
+/// closes the queue. [Moving to permitq](crate::guide::migrating) has each of a channel's calls.
+///
+/// ```
+/// let (tx, rx) = permitq::channel(16);
+/// for item in 1..=3 {
+///     let tx = tx.clone();
+///     std::thread::spawn(move || tx.push(item));
+/// }
+/// drop(tx);
+/// assert_eq!(rx.into_iter().sum::<u32>(), 6);
+/// ```
+///
+/// # Panics
+///
+/// Where [`MpscQueue::new`] does, as for a capacity of zero.
+#[must_use]
+#[track_caller]
+pub fn channel<T>(capacity: usize) -> (Sender<T>, MpscQueue<T>) {
+    let queue = MpscQueue::new(capacity);
+    (queue.sender(), queue)
+}

@@ -44,7 +44,11 @@ impl<T> Producer<T> {
         }
     }
 
-    admission_calls!(pub);
+    admission_calls!(
+        pub,
+        "let tx = queue.producer();",
+        "let tx = queue.producer();"
+    );
 }
 
 impl<T> Admits<T> for Producer<T> {

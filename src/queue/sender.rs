@@ -15,16 +15,13 @@ use crate::sync::Arc;
 /// queue**, also during a panic.
 ///
 /// ```
-/// use permitq::{MpscQueue, WorkQueue};
-///
-/// let mut queue = MpscQueue::new(2);
-/// let sender = queue.sender();
+/// let (sender, queue) = permitq::channel(2);
 /// for first in [1, 3] {
 ///     let sender = sender.clone();
 ///     std::thread::spawn(move || (first..first + 2).try_for_each(|n| sender.push(n)));
 /// }
 /// drop(sender);
-/// assert_eq!(queue.iter().sum::<u32>(), 10);
+/// assert_eq!(queue.into_iter().sum::<u32>(), 10);
 /// ```
 pub struct Sender<T> {
     shared: Arc<Shared<T>>,
@@ -52,7 +49,7 @@ impl<T> Sender<T> {
         Producer::new(&self.shared)
     }
 
-    admission_calls!(pub);
+    admission_calls!(pub, "let tx = queue.sender();", "let tx = queue.sender();");
 }
 
 impl<T> Admits<T> for Sender<T> {

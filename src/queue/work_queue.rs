@@ -2,12 +2,15 @@
 
 use alloc::vec::Vec;
 #[cfg(feature = "std")]
+use core::task::{Context, Poll};
+#[cfg(feature = "std")]
 use core::time::Duration;
 
 use super::calls::admission_calls;
 use super::producer::Producer;
 use super::sealed::{Consumes, Private};
 use super::sender::Sender;
+use crate::error::TakeError;
 use crate::meter::{dispatch, either};
 use crate::ops::consume;
 use crate::ops::retry;
@@ -19,23 +22,34 @@ use crate::wake::Want;
 
 /// A bounded hand-off that takes a place before it builds the item.
 ///
+/// | To | At once | Blocking | Async |
+/// |---|---|---|---|
+/// | Take a place, then build | [`try_put`](Self::try_put), [`try_put_if`](Self::try_put_if), [`try_put_sized`](Self::try_put_sized) | [`put`](Self::put), [`put_timeout`](Self::put_timeout) | [`put_async`](Self::put_async) |
+/// | Admit a built item | [`try_push`](Self::try_push) | [`push`](Self::push), [`push_timeout`](Self::push_timeout) | [`push_async`](Self::push_async) |
+/// | Admit many | [`try_put_batch`](Self::try_put_batch), [`try_push_batch`](Self::try_push_batch), [`try_reserve_many`](Self::try_reserve_many) | | [`reserve_many_async`](Self::reserve_many_async) |
+/// | Hold a place, to fill later | [`try_reserve`](Self::try_reserve), [`try_reserve_owned`](Self::try_reserve_owned) | [`reserve`](Self::reserve), [`reserve_timeout`](Self::reserve_timeout) | [`reserve_async`](Self::reserve_async), [`reserve_owned_async`](Self::reserve_owned_async) |
+/// | Hold bytes too | [`try_reserve_sized`](Self::try_reserve_sized) | [`reserve_sized_timeout`](Self::reserve_sized_timeout) | [`reserve_sized_async`](Self::reserve_sized_async) |
+/// | Take one item | [`try_take`](Self::try_take), [`try_recv`](Self::try_recv), [`process`](Self::process) | [`take`](Self::take), [`take_timeout`](Self::take_timeout), [`recv_timeout`](Self::recv_timeout), [`iter`](Self::iter) | [`take_async`](Self::take_async), [`poll_take`](Self::poll_take), [`into_stream`](Self::into_stream) |
+/// | Take many, or wait for them | [`drain_into`](Self::drain_into), [`process_batch`](Self::process_batch) | [`wait`](Self::wait) | [`wait_async`](Self::wait_async) |
+/// | Do work that can fail | [`process_or_handle`](Self::process_or_handle), [`process_or_retry`](Self::process_or_retry) | | |
+/// | Admit from other threads | [`sender`](Self::sender), [`producer`](Self::producer) | | |
+/// | End | [`close`](Self::close), [`clear`](Self::clear), [`close_and_clear`](Self::close_and_clear), [`is_closed`](Self::is_closed), [`is_finished`](Self::is_finished) | | [`closed_async`](Self::closed_async) |
+/// | Measure | [`in_use`](Self::in_use), [`capacity`](Self::capacity), [`bytes_in_use`](Self::bytes_in_use), [`byte_budget`](Self::byte_budget), [`read_stats`](Self::read_stats) | | |
+///
 /// It is implemented by [`MpscQueue`](crate::MpscQueue), [`MpmcQueue`](crate::MpmcQueue) and
 /// [`LinkedQueue`](crate::LinkedQueue), and is sealed. Admission takes `&self`, and is also on
 /// [`Producer`] and [`Sender`]. Calls that remove items take `&mut self`. It cannot be a `dyn` type: be
 /// generic over it, or hand out a `Producer<T>`, which is one type for every backing. Drop-oldest
 /// admission is not here, but on the two queues that allow several consumers.
 ///
-/// Dropping the last `Sender` closes the queue. **`Producer`s are not counted**, so with those, call
-/// [`close`](Self::close). Dropping the last queue handle does
-/// [`close_and_clear`](Self::close_and_clear).
+/// Dropping the last queue handle does [`close_and_clear`](Self::close_and_clear).
 ///
 /// A panic in a closure, iterator or destructor passes to the caller, and
 /// [leaks no place](crate::guide::promises).
 pub trait WorkQueue<T>: Consumes<T> {
-    admission_calls!();
+    admission_calls!(, "let tx = &queue;", "let tx = queue.producer();");
 
-    /// A handle that can only admit, to clone and send to other threads. It is not counted, so
-    /// dropping it closes nothing.
+    /// A handle that can only admit, to clone and send to other threads.
     ///
     /// ```
     /// # use permitq::{MpscQueue, WorkQueue};
@@ -48,7 +62,7 @@ pub trait WorkQueue<T>: Consumes<T> {
     }
 
     /// A handle that can only admit, and is counted: dropping the last [`Sender`] closes the queue. So
-    /// make them all, or keep one, before the first can be dropped.
+    /// call this once, and clone the result, as with [`channel`](crate::channel).
     ///
     /// ```
     /// # use permitq::{MpscQueue, WorkQueue};
@@ -74,6 +88,25 @@ pub trait WorkQueue<T>: Consumes<T> {
     #[inline(always)]
     fn try_take(&mut self) -> Option<T> {
         consume::try_take(self.permitq_consumer(Private))
+    }
+
+    /// Like [`try_take`](Self::try_take), and says whether an item may yet come.
+    ///
+    /// ```
+    /// # use permitq::{TakeError, WorkQueue};
+    /// let (tx, mut rx) = permitq::channel::<u8>(1);
+    /// assert_eq!(rx.try_recv(), Err(TakeError::Empty));
+    /// drop(tx);
+    /// assert_eq!(rx.try_recv(), Err(TakeError::Finished));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Finished`](TakeError::Finished) if the queue [is](Self::is_finished), and otherwise
+    /// [`Empty`](TakeError::Empty).
+    #[inline]
+    fn try_recv(&mut self) -> Result<T, TakeError> {
+        self.try_take().ok_or_else(|| why_no_item(self))
     }
 
     /// Removes the oldest item and runs `work` on it. Its place is free before `work` runs.
@@ -213,6 +246,42 @@ pub trait WorkQueue<T>: Consumes<T> {
         crate::ops::wait::take_timeout(self.permitq_consumer(Private), timeout)
     }
 
+    /// Like [`take_timeout`](Self::take_timeout), and says whether an item may yet come.
+    ///
+    /// ```
+    /// # use permitq::{TakeError, WorkQueue};
+    /// let (_tx, mut rx) = permitq::channel::<u8>(1);
+    /// assert_eq!(rx.recv_timeout(std::time::Duration::from_millis(1)), Err(TakeError::Empty));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`try_recv`](Self::try_recv).
+    #[cfg(feature = "std")]
+    #[inline]
+    fn recv_timeout(&mut self, timeout: Duration) -> Result<T, TakeError> {
+        self.take_timeout(timeout).ok_or_else(|| why_no_item(self))
+    }
+
+    /// Like [`take_async`](Self::take_async), for a future or a stream that is written by hand. Polling a fresh
+    /// `take_async()` each time would never be woken.
+    ///
+    /// After `Pending`, the latest call's waker is woken by an item or the end, unless this handle has waited
+    /// in another call since. It takes no turn, so one that is not polled again holds up no other consumer.
+    ///
+    /// ```
+    /// # use permitq::WorkQueue;
+    /// let (tx, mut rx) = permitq::channel(1);
+    /// std::thread::spawn(move || tx.push(7));
+    /// let item = std::future::poll_fn(|cx| rx.poll_take(cx));
+    /// assert_eq!(futures::executor::block_on(item), Some(7));
+    /// ```
+    #[cfg(feature = "std")]
+    #[inline]
+    fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        self.permitq_handle(Private).poll_take(cx)
+    }
+
     /// Like [`take`](Self::take), as a future for any executor. [On tokio](crate::guide::waiting#on-tokio),
     /// turn on the feature `tokio`, or a loop that always finds an item never yields.
     ///
@@ -304,17 +373,17 @@ pub trait WorkQueue<T>: Consumes<T> {
     ///
     /// Dropping a `next()` before it is ready loses no item. Dropping the stream drops the handle.
     #[cfg(feature = "stream")]
-    fn into_stream(self) -> crate::ops::wait::TakeStream<T>
+    fn into_stream(self) -> super::stream::TakeStream<T>
     where
         Self: Sized,
     {
-        crate::ops::wait::TakeStream::new(self.permitq_into_consumer(Private))
+        super::stream::TakeStream::new(self.permitq_into_handle(Private))
     }
 
     /// Drops the items that were stored on entry, and returns how many. Admission goes on.
     ///
-    /// A ring waits for stores in flight. The linked queue has no positions, so it drops as many items
-    /// as were stored: newer ones, if other consumers take the old ones first.
+    /// It waits for stores in flight. The linked queue drops as many items as were stored: newer ones, if
+    /// other consumers take the old ones first.
     ///
     /// ```
     /// # use permitq::{MpscQueue, WorkQueue};
@@ -368,5 +437,12 @@ pub trait WorkQueue<T>: Consumes<T> {
     /// ```
     fn is_finished(&self) -> bool {
         self.permitq_shared(Private).is_finished()
+    }
+}
+
+fn why_no_item<T>(queue: &(impl WorkQueue<T> + ?Sized)) -> TakeError {
+    match queue.is_finished() {
+        true => TakeError::Finished,
+        false => TakeError::Empty,
     }
 }

@@ -17,6 +17,7 @@ mod executors;
 #[cfg(target_os = "linux")]
 mod idle;
 mod long_lines;
+mod porting;
 mod shares;
 mod sleeper;
 mod stream;

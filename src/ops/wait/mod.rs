@@ -10,8 +10,6 @@ mod futile;
 mod put;
 mod reserve;
 mod room;
-#[cfg(feature = "stream")]
-mod stream;
 mod take;
 mod watch;
 mod watcher;
@@ -21,10 +19,8 @@ pub(crate) use futile::{as_worker, current_worker};
 pub use put::{PushFuture, PutFuture};
 pub(crate) use put::{push_timeout, put_timeout};
 pub use reserve::{ReserveFuture, ReserveManyFuture, ReserveOwnedFuture};
-#[cfg(feature = "stream")]
-pub use stream::TakeStream;
-pub(crate) use take::take_timeout;
-pub use take::{Iter, TakeFuture};
+pub use take::{IntoIter, Iter, TakeFuture};
+pub(crate) use take::{Poller, take_timeout};
 pub use watch::WaitFuture;
 pub use watcher::Wake;
 pub(crate) use watcher::Watcher;

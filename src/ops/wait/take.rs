@@ -1,5 +1,6 @@
 //! Waiting for one item.
 
+use std::boxed::Box;
 use std::iter::FusedIterator;
 use std::mem;
 use std::pin::Pin;
@@ -12,12 +13,13 @@ use crate::meter::{Meter, either, out_of_line};
 use crate::ops::consume;
 use crate::raw::{Consumer, Engine, Shared, Taker};
 use crate::sleep::{Attempt, Ticket, block};
+use crate::sync::Arc;
 use crate::wake::{Waitable, Want, takers};
 
 /// One call's wait for an item. Its owner must [`cancel`](Self::cancel) it when giving up.
 ///
 /// It sleeps among the takers, but as a watcher if it cannot take turns or is behind a store in flight.
-pub(super) struct TakeWaiter {
+struct TakeWaiter {
     turn: Option<Ticket>,
     watcher: Watcher,
     /// Whether it may be the only one woken for an item. That needs it to come back, or be cancelled.
@@ -27,7 +29,7 @@ pub(super) struct TakeWaiter {
 
 impl TakeWaiter {
     #[inline]
-    pub(super) fn new(takes_turns: bool) -> Self {
+    fn new(takes_turns: bool) -> Self {
         Self {
             turn: None,
             watcher: Watcher::default(),
@@ -38,7 +40,7 @@ impl TakeWaiter {
 
     /// `None` means that the queue is finished.
     #[inline(always)]
-    pub(super) fn poll<T>(&mut self, consumer: &mut Consumer<T>, waker: &Waker) -> Poll<Option<T>> {
+    fn poll<T>(&mut self, consumer: &mut Consumer<T>, waker: &Waker) -> Poll<Option<T>> {
         let attempt = self.attempt(consumer, Some(waker));
         self.watcher.for_task(consumer.shared(), attempt, waker)
     }
@@ -106,7 +108,7 @@ impl TakeWaiter {
 
     /// Takes back the waker. An item that this waiter was woken for passes to the next.
     #[inline(always)]
-    pub(super) fn cancel<T>(&mut self, shared: &Shared<T>) {
+    fn cancel<T>(&mut self, shared: &Shared<T>) {
         if self.turn.is_some() || self.watcher.is_registered() {
             either!(shared.engine(), engine => self.leave(engine));
         }
@@ -171,6 +173,43 @@ impl<T> Drop for TakeFuture<'_, T> {
     }
 }
 
+/// The wait of [`poll_take`](crate::WorkQueue::poll_take), which lasts from one call to the next. It is made
+/// on first use.
+pub(crate) struct Poller<T>(Option<Box<Polling<T>>>);
+
+struct Polling<T> {
+    shared: Arc<Shared<T>>,
+    waiter: TakeWaiter,
+}
+
+impl<T> Poller<T> {
+    pub(crate) const fn new() -> Self {
+        Self(None)
+    }
+
+    /// `consumer` is always the same.
+    #[inline]
+    pub(crate) fn poll(
+        &mut self,
+        consumer: &mut Consumer<T>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<T>> {
+        let polling = self.0.get_or_insert_with(|| {
+            // It is not told when its caller stops polling, so it could not pass on a wake-up that was meant
+            // for it alone.
+            let (shared, waiter) = (Arc::clone(consumer.shared()), TakeWaiter::new(false));
+            Box::new(Polling { shared, waiter })
+        });
+        cooperate(cx, |waker| polling.waiter.poll(consumer, waker))
+    }
+}
+
+impl<T> Drop for Polling<T> {
+    fn drop(&mut self) {
+        self.waiter.cancel(&self.shared);
+    }
+}
+
 /// The iterator of [`iter`](crate::WorkQueue::iter). It blocks for each item, and ends when the queue
 /// is finished.
 #[must_use = "iterators do nothing unless consumed"]
@@ -193,4 +232,25 @@ impl<T> Iterator for Iter<'_, T> {
 
 impl<T> FusedIterator for Iter<'_, T> {}
 
-super::opaque_debug!(TakeFuture<'_, T>, Iter<'_, T>);
+/// The same as [`Iter`], and owns its queue handle.
+#[must_use = "iterators do nothing unless consumed"]
+pub struct IntoIter<T>(Consumer<T>);
+
+impl<T> IntoIter<T> {
+    pub(crate) fn new(consumer: Consumer<T>) -> Self {
+        Self(consumer)
+    }
+}
+
+impl<T> Iterator for IntoIter<T> {
+    type Item = T;
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        Iter(&mut self.0).next()
+    }
+}
+
+impl<T> FusedIterator for IntoIter<T> {}
+
+super::opaque_debug!(TakeFuture<'_, T>, Iter<'_, T>, IntoIter<T>);
