@@ -19,6 +19,21 @@ use crate::raw::Consumer;
 ///
 /// They are checked by the call that starts the worker, such as [`spawn`](Self::spawn) or
 /// [`build_async`](Self::build_async). The builder owns the queue, so an error there drops it.
+///
+/// A duration of zero means no time at all. `Duration::MAX`, or anything from 30 years up, means no limit.
+///
+/// # When a batch leaves
+///
+/// Batches leave in queue order, each when an exporter is free and the first of these happens:
+///
+/// - [`batch_size`](Self::batch_size) items or [`batch_bytes`](Self::batch_bytes) bytes are waiting.
+/// - The queue is full or closed.
+/// - A flush covers one of its items, or a collector's pass is waiting behind them.
+/// - Its oldest item has waited for [`max_delay`](Self::max_delay).
+///
+/// Its places and bytes go back to the queue before it is exported. A put below the threshold makes no
+/// system call, except the first after the worker has gone idle. An idle worker has no timer but its
+/// collectors', and uses no processor time.
 #[must_use = "a builder does nothing until `spawn` or `build_async`"]
 pub struct WorkerBuilder<T, E> {
     pub(super) queue: Consumer<T>,
@@ -82,6 +97,9 @@ impl<T, E> WorkerBuilder<T, E> {
     ///
     /// Sizes come from the queue's [byte budget](crate::Options::byte_budget), so it needs one.
     ///
+    /// A budget of `usize::MAX` gives sizes without a bound. Each item is weighed once, and those of size
+    /// zero count only towards [`batch_size`](Self::batch_size).
+    ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue, Options, WorkQueue};
     /// let queue = MpscQueue::with_options(8, Options::<&str>::new().byte_budget(100, |s| s.len())).unwrap();
@@ -97,6 +115,11 @@ impl<T, E> WorkerBuilder<T, E> {
 
     /// The longest that an item waits for its batch to fill. It waits longer only for earlier
     /// batches. The default is one second, or zero with [`receipts`](Self::receipts). `Duration::MAX` waits for ever.
+    ///
+    /// An item that arrives during an export is timed from the start of that export, so a slow exporter
+    /// adds no second delay. One that finds the worker still awake is timed from the last export too,
+    /// since telling the worker of it would cost a system call. The worker stays awake for an eighth of
+    /// the delay after a full batch, and for all of it after a short one.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -122,8 +145,17 @@ impl<T, E> WorkerBuilder<T, E> {
     /// begins after it has ended, so `source()` must be finite. The first period starts with the
     /// worker. It must not be zero, and `Duration::MAX` collects only for a flush or the shutdown.
     ///
-    /// Passes keep to a fixed grid, and skip the times that they miss. In an outage the queue fills, and
-    /// the rest of the counts stay in their counters.
+    /// Passes keep to a fixed grid, and skip the times that they miss. A worker may have several collectors.
+    /// On threads they share one of their own, so a slow export delays no pass. Last passes share batches.
+    ///
+    /// | Case | What happens |
+    /// |---|---|
+    /// | The queue runs out of places | The pass waits until the items ahead of it have left, then resumes straight into batches, taking turns with the queue. So busy producers cannot starve it, and its items stay in order |
+    /// | `shutdown`, a drop, or a close | The worker runs one last pass, though the queue is closed. A flush made after that shares it |
+    /// | An outage | The queue fills and the rest of the counts stay in their counters. An unbounded queue never fills |
+    /// | The worker is stopped | What has been read goes to `on_failure`. No further element is read |
+    /// | The byte budget's size function panics | The item goes as one of no size, and the panic is counted |
+    /// | `build` or the source panics | That element, or the rest of the pass, is skipped. A call that waited for the pass returns `CollectorPanicked` |
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -197,6 +229,9 @@ impl<T, E> WorkerBuilder<T, E> {
     /// The pauses before retries. The step starts at `first` for each batch and doubles up to
     /// `longest`; a pause is a random 50 to 100% of it. The defaults are 100 ms and 5 s. A
     /// [shutdown](crate::BatchWorker::shutdown) shortens them.
+    ///
+    /// A flush shortens none. Later items wait in the queue meanwhile, unless another exporter of a pool
+    /// is free.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};

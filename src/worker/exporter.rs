@@ -9,6 +9,8 @@ use std::vec::Vec;
 /// [`Hook`](crate::ExportFailure::Hook), and then the flush or shutdown that ran it returns
 /// [`HookFailed`](crate::WorkerError::HookFailed).
 ///
+/// Hooks run on the worker, inside the timeout of the call that waits for them.
+///
 /// ```
 /// use permitq::{BatchWorker, Exporter, MpscQueue};
 /// use std::io::{self, BufWriter, Write};
@@ -42,9 +44,22 @@ pub trait Exporter<T> {
     ///
     /// # Errors
     ///
-    /// Before it fails, it may remove the items that it did send. They count as exported, and the
-    /// retry gets the rest. If it fails and leaves nothing, the items count as
-    /// [`lost`](crate::WorkerReport::lost).
+    /// Before it fails, it may remove the items that it did send, and the retry gets the rest. So send from
+    /// a borrow: an exporter that takes its batch by value gets no retries. The
+    /// [report](crate::WorkerReport) counts the items like this:
+    ///
+    /// | The attempt | Items that it removed | Items that it left |
+    /// |---|---|---|
+    /// | Returns `Ok` | `exported` | `exported` |
+    /// | Returns an error, and leaves some | `exported`: remove only what was sent | Retried, or `abandoned` |
+    /// | Returns an error, and leaves none | `lost` | |
+    /// | Is cancelled by `export_timeout` | `lost` | Retried, or `abandoned` |
+    /// | Panics, or is cancelled by a stop | `lost` | `abandoned` |
+    ///
+    /// # Panics
+    ///
+    /// A panic gives the batch up with no retry. [`on_failure`](crate::WorkerBuilder::on_failure) gets the
+    /// payload, and the worker goes on to the next batch. With `panic = "abort"` the process ends instead.
     fn export(&mut self, batch: &mut Vec<T>) -> Result<(), Self::Error>;
 
     /// Pushes out whatever is buffered. It runs for each flush, after this exporter's last batch of
@@ -70,8 +85,6 @@ impl<T, E, F: FnMut(&mut Vec<T>) -> Result<(), E>> Exporter<T> for F {
 }
 
 /// An [`Exporter`] for a worker that is a future. An async closure over `&mut Vec<T>` is one.
-///
-/// Its futures need not be `Send`. The worker's future is `Send` if they are.
 ///
 /// ```
 /// use permitq::{AsyncExporter, BatchWorker, MpscQueue};
@@ -104,6 +117,62 @@ impl<T, E, F: FnMut(&mut Vec<T>) -> Result<(), E>> Exporter<T> for F {
 /// A pending call is cancelled when the worker is stopped, and by
 /// [`export_timeout`](crate::WorkerBuilder::export_timeout). The items that a cancelled export had
 /// moved out of the batch count as [`lost`](crate::WorkerReport::lost), so send from a borrow.
+///
+/// # Which forms are `Send`
+///
+/// Its futures need not be `Send`, but `tokio::spawn` needs the worker's to be. That is `Send` if the items,
+/// the timer, the exporter and its futures are, and the compiler can see it. The error need not be.
+///
+/// | Exporter | `Send` |
+/// |---|---|
+/// | An async closure or an `AsyncExporter`, of a known type | Yes, if what it holds across an `await` is |
+/// | Either of those around a generic client, whose trait promises a `Send` future | Yes |
+/// | A type parameter, bounded by `AsyncFnMut` or `AsyncExporter` | No: Rust cannot yet bound those futures. Return the worker's future, and spawn it where the type is known |
+///
+/// ```
+/// use permitq::{AsyncExporter, BatchWorker, MpscQueue, WorkerBuildError};
+/// use std::io;
+/// use tokio::time::sleep;
+///
+/// trait Client: Clone + Send + 'static {
+///     fn post(&mut self, spans: &[u64]) -> impl Future<Output = io::Result<()>> + Send;
+/// }
+///
+/// fn with_a_closure(mut client: impl Client) -> Result<BatchWorker<u64>, WorkerBuildError> {
+///     let (worker, task) = BatchWorker::builder(MpscQueue::new(2048))
+///         .build_async(sleep, async move |spans| client.post(spans).await)?;
+///     tokio::spawn(task);
+///     Ok(worker)
+/// }
+///
+/// struct Posting<C>(C);
+///
+/// impl<C: Client> AsyncExporter<u64> for Posting<C> {
+///     type Error = io::Error;
+///
+///     async fn export(&mut self, spans: &mut Vec<u64>) -> io::Result<()> {
+///         self.0.post(spans).await
+///     }
+/// }
+///
+/// fn with_a_pool(client: impl Client) -> Result<BatchWorker<u64>, WorkerBuildError> {
+///     let (worker, task) = BatchWorker::builder(MpscQueue::new(2048))
+///         .build_async_pool(sleep, 8, move || Posting(client.clone()))?;
+///     tokio::spawn(task);
+///     Ok(worker)
+/// }
+/// ```
+///
+/// ```compile_fail
+/// use permitq::{AsyncExporter, BatchWorker, MpscQueue};
+///
+/// fn with_any_exporter(exporter: impl AsyncExporter<u64, Error = ()> + Send + 'static) {
+///     let (_worker, task) = BatchWorker::builder(MpscQueue::new(2048))
+///         .build_async_exporter(tokio::time::sleep, exporter)
+///         .unwrap();
+///     tokio::spawn(task); // Nothing says that this exporter's futures are `Send`.
+/// }
+/// ```
 pub trait AsyncExporter<T> {
     /// Why an export or a hook failed.
     type Error;

@@ -122,6 +122,9 @@ impl<T> BatchWorker<T> {
     ///
     /// It needs no place, and later items cannot prolong it. It does not wait for open reservations.
     ///
+    /// Like `fsync`, it also reports a failure that came before it, and reports it once. Any number of
+    /// threads may flush at once, and flushes that overlap each report it.
+    ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
     /// # use std::time::Duration;
@@ -143,6 +146,8 @@ impl<T> BatchWorker<T> {
     /// Like [`flush`](Self::flush), as a future for any executor. It times out when `timeout`
     /// completes: give the executor's sleep, or [`pending`](std::future::pending) for no limit.
     /// It does nothing until it is polled.
+    ///
+    /// It also works on a worker that runs on threads.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -175,6 +180,8 @@ impl<T> BatchWorker<T> {
     /// It ends a backoff that is running, and keeps later ones to a tenth of `timeout`, within 10 ms
     /// and 5 s. It does not shorten a pause that a [server asked for](WorkerBuilder::retry_after).
     ///
+    /// It may be called again. Closing the queue through a producer also ends the worker once it has drained.
+    ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue, WorkerError};
     /// # use std::time::Duration;
@@ -194,6 +201,10 @@ impl<T> BatchWorker<T> {
     /// [`on_failure`](WorkerBuilder::on_failure), and the call waits for that, so the process may exit after it.
     /// It waits 100 ms for a running export, and gives up on a call of `on_failure` that outlasts both
     /// 5 s and the [`drop_timeout`](WorkerBuilder::drop_timeout).
+    ///
+    /// The timeout holds even with an exporter stuck. An async attempt is cancelled once it is pending. A
+    /// reservation goes to `on_failure` if it is filled before the worker has ended, and is `lost` if later.
+    /// A stopped worker still runs each exporter's last hooks, and cancels async ones that are pending.
     pub fn shutdown(&self, timeout: Duration) -> Result<WorkerReport, WorkerError> {
         let result = self.block(self.control()?.shutdown(timeout), timeout);
         if self.must_hand_over(result) {
@@ -303,6 +314,8 @@ impl<T> BatchWorker<T> {
 
     /// Reads the queue's [statistics](crate::Options::stats) and the worker's, and starts a new
     /// interval for both. `None` if the queue keeps none, and in a forked child.
+    ///
+    /// With [`StatsLevel::timed`](crate::StatsLevel::timed), the worker's three distributions take 288 KiB each.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue, Options, StatsLevel};

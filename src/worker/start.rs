@@ -72,6 +72,11 @@ impl<T, E> WorkerBuilder<T, E> {
     /// Each thread calls `make_exporter` for itself, one at a time, so an exporter need not be `Send`.
     /// If that panics, the worker stops. Batches start in queue order, and may finish in any.
     ///
+    /// One export at a time caps a 50 ms endpoint at 20 batches a second. Use a pool instead of several
+    /// workers on one queue, whose flushes would not cover each other's batches. A batch is cut only when it
+    /// is due, so a light load still fills one at a time. Each has its own retries and pauses, and a flush
+    /// waits for every batch with one of its items, and for no later one.
+    ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
     /// # use std::time::Duration;
@@ -107,6 +112,9 @@ impl<T, E> WorkerBuilder<T, E> {
     /// `sleep` is the executor's timer, and should count from when it is called. `export` is as for
     /// [`spawn`](Self::spawn). The future is `Send` if they and the items are, and ends when the
     /// worker does.
+    ///
+    /// It yields after each attempt. A pool's exporters and the collectors all run in that one task, and each
+    /// wake-up polls them all. [`AsyncExporter`] says which generic forms are `Send`.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
