@@ -42,7 +42,6 @@ impl Lease {
     /// Retires it, if nobody held it while `is_empty` said yes. If somebody did, the last to go signals.
     pub(crate) fn try_retire(&self, is_empty: impl FnOnce() -> bool) -> bool {
         // Acquire pairs with `Hold::drop`, so that `is_empty` sees what every former holder stored.
-        // No model needs this Acquire: the close that follows keeps an item that was missed.
         let seen = (self.word).fetch_update(Acquire, Relaxed, |word| Some(word & !USED | AWAITED));
         seen.is_ok_and(|word| word < HOLDER)
             && is_empty()
@@ -61,7 +60,6 @@ impl Drop for Hold {
         let is_last = |word| word / HOLDER == 1;
         let leave = |word| Some((word - HOLDER) & if is_last(word) { !AWAITED } else { !0 });
         // Release pairs with `try_retire`.
-        // No model needs this Release: as there.
         let before = self.0.word.fetch_update(Release, Relaxed, leave);
         // A forked child has no worker, and may have inherited the signal's lock held.
         if before.is_ok_and(|word| is_last(word) && word & AWAITED != 0)

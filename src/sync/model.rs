@@ -48,6 +48,7 @@ pub(crate) mod tuning {
     /// A blocking call goes straight to sleep, since that is where a wake-up can be lost.
     pub(crate) const SPINS: u32 = 0;
     pub(crate) const YIELDS: u32 = 0;
+    pub(crate) const LONGEST_THREAD_START: core::time::Duration = core::time::Duration::ZERO;
     pub(crate) const STORE_DELAY: core::time::Duration = core::time::Duration::ZERO;
 }
 

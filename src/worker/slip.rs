@@ -6,12 +6,12 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::{Poll, Waker};
 use std::vec::Vec;
 
 use crate::sleep::{Crowd, Ticket, WakeLock, drop_contained};
+use crate::sync::AtomicU32;
+use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::fork::Origin;
 
 /// What became of a [`Tracked`](crate::Tracked) item. [`WorkerReport`](crate::WorkerReport) counts the
@@ -27,11 +27,11 @@ pub enum Delivery {
 }
 
 /// A slip's states below these are the verdicts.
-const OPEN: u8 = 3;
-const CLAIMED: u8 = 4;
+const OPEN: u32 = 3;
+const CLAIMED: u32 = 4;
 
 pub(super) struct Slip {
-    state: AtomicU8,
+    state: AtomicU32,
     waiters: WakeLock<Crowd>,
     origin: Origin,
 }
@@ -39,7 +39,7 @@ pub(super) struct Slip {
 impl Slip {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self {
-            state: AtomicU8::new(OPEN),
+            state: AtomicU32::new(OPEN),
             waiters: WakeLock::new(),
             origin: Origin::here(),
         })
@@ -48,8 +48,7 @@ impl Slip {
     pub(super) fn verdict(&self) -> Option<Delivery> {
         let verdicts = [Delivery::Exported, Delivery::Abandoned, Delivery::Lost];
         // Acquire pairs with `change`: a caller who has its verdict sees what the exporter did.
-        // No model needs this Acquire: none has a worker.
-        let verdict = verdicts.get(usize::from(self.state.load(Acquire))).copied();
+        let verdict = verdicts.get(self.state.load(Acquire) as usize).copied();
         verdict.or_else(|| self.origin.is_inherited().then_some(Delivery::Lost))
     }
 
@@ -77,15 +76,14 @@ impl Slip {
         self.settle(OPEN, Delivery::Lost);
     }
 
-    fn settle(&self, from: u8, verdict: Delivery) {
-        if self.change(from, verdict as u8) {
+    fn settle(&self, from: u32, verdict: Delivery) {
+        if self.change(from, verdict as u32) {
             self.waiters.notify(Crowd::review);
         }
     }
 
-    fn change(&self, from: u8, to: u8) -> bool {
+    fn change(&self, from: u32, to: u32) -> bool {
         // Release pairs with `verdict`.
-        // No model needs this Release: as there.
         self.state
             .compare_exchange(from, to, Release, Relaxed)
             .is_ok()

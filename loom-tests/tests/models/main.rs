@@ -41,6 +41,7 @@ mod budget;
 mod closing;
 mod eviction;
 mod futures;
+mod keys_and_receipts;
 mod laps;
 mod runs;
 mod senders;

@@ -8,19 +8,16 @@ use std::string::String;
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Waker};
-use std::time::Duration;
 use std::vec::Vec;
 
 use crate::sleep::ThreadWaker;
+use crate::sync::tuning::LONGEST_THREAD_START;
 use crate::sync::{Instant, Parker, const_thread_local, thread};
 use crate::worker::callbacks::Callbacks;
 use crate::worker::collector::{self, Collector};
 use crate::worker::control::{Control, Sleeper};
 use crate::worker::exporter::AsyncExporter;
 use crate::worker::lane::{self, Reach};
-
-/// How long a start waits for its threads. Inside a fork handler or a loader's lock, they cannot start.
-const LONGEST_START: Duration = Duration::from_millis(250);
 
 const_thread_local! {
     /// The identity of the worker that this thread belongs to, or zero.
@@ -101,7 +98,7 @@ impl Threads {
         spawn_all().inspect_err(|_| control.stop())?;
         // A thread that is starting holds a lock in `std`, which a child forked now would need for its own.
         drop(starting);
-        let _ = all_started.recv_timeout(LONGEST_START);
+        let _ = all_started.recv_timeout(LONGEST_THREAD_START);
         Ok(threads)
     }
 
