@@ -72,7 +72,7 @@ fn among_idle_keys(out: &mut impl Write, idle: u32) -> io::Result<()> {
     let (_kept, start) = (Vec::from_iter((0..idle).map(producer)), Instant::now());
     for item in 0..TICKS {
         let (row, receipt) = Tracked::new(item);
-        producer(item * 7919 % idle)
+        producer(item % 10 * (idle / 10))
             .try_put(|| row)
             .expect("the queue is empty");
         receipt.wait(Duration::MAX);

@@ -8,6 +8,7 @@
 // need no feature gates, since a dev-dependency turns every feature on.
 
 #![cfg_attr(not(doctest), doc = include_str!("guide/links.md"))]
+#![cfg_attr(not(doctest), doc = include_str!("guide/speed.md"))]
 #![doc = include_str!("../README.md")]
 
 /// Makes a module of each file in `docs/` that is named.

@@ -33,6 +33,8 @@ const LOSS: RGBColor = RGBColor(217, 95, 2);
 struct Bar {
     label: &'static str,
     peer: String,
+    /// As the page prints it.
+    figure: String,
     ratio: f64,
 }
 
@@ -42,8 +44,14 @@ fn read_bar(page: &str, (table, row, label): (&str, &str, &'static str)) -> Opti
     let mut lines = section.lines().take_while(|line| !line.starts_with('#'));
     let cells = lines.find_map(|line| line.strip_prefix(&format!("| {row} | ")))?;
     let (peer, ratio) = cells.split(" | ").nth(1)?.rsplit_once(' ')?;
-    let (peer, ratio) = (peer.to_owned(), ratio.trim_matches('*').parse().ok()?);
-    Some(Bar { label, peer, ratio })
+    let (peer, figure) = (peer.to_owned(), ratio.trim_matches('*').to_owned());
+    let ratio = figure.parse().ok()?;
+    Some(Bar {
+        label,
+        peer,
+        figure,
+        ratio,
+    })
 }
 
 fn draw(bars: &[Bar], svg: &mut String) -> Result<(), Box<dyn Error>> {
@@ -80,7 +88,7 @@ fn draw(bars: &[Bar], svg: &mut String) -> Result<(), Box<dyn Error>> {
         chart.draw_series([Rectangle::new(corners, colour.filled())])?;
         let (_, height) = chart.backend_coord(&(0.0, row + 0.5));
         page.draw_text(bar.label, &font(HPos::Left), (12, height))?;
-        let figure = format!("{} × {}", bar.ratio, bar.peer);
+        let figure = format!("{} × {}", bar.figure, bar.peer);
         page.draw_text(&figure, &font(side), (middle + gap, height))?;
     }
     chart.draw_series([PathElement::new(
