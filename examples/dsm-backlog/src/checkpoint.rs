@@ -6,10 +6,14 @@ use std::time::Duration;
 use libdd_ddsketch::DDSketch;
 
 use crate::Dropped;
+use crate::backlog::{check_topic, unless_empty};
 use crate::tags::Positions;
 
 /// The Java tracer hashes this many of the positions, counted from the first.
 const HASHED_TAGS: usize = 7;
+const TOPIC_POSITION: usize = 3;
+const TYPE_POSITION: usize = 4;
+const CLUSTER_POSITION: usize = 6;
 
 /// One message passing one point of a pathway.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,7 +48,7 @@ pub fn pathway_hash(
     edge_tags: &[(&str, &str)],
     parent_hash: u64,
 ) -> Result<u64, Dropped> {
-    let values = CheckpointKey::arrange(edge_tags)?;
+    let values = CheckpointKey::values(edge_tags)?;
     let hashed = CheckpointKey::KEYS
         .into_iter()
         .zip(values)
@@ -94,9 +98,19 @@ impl CheckpointKey {
     /// The most bytes that a key adds to its tag values.
     pub(crate) const MAX_OVERHEAD: usize = 16 + Self::OVERHEAD;
 
+    fn values<'a>(tags: &[(&str, &'a str)]) -> Result<[Option<&'a str>; 14], Dropped> {
+        let mut values = Self::arrange(tags)?;
+        values[CLUSTER_POSITION] = unless_empty(values[CLUSTER_POSITION]);
+        Ok(values)
+    }
+
     /// Replaces `out` with the checkpoint's key.
     pub(crate) fn write(checkpoint: &Checkpoint<'_>, out: &mut Vec<u8>) -> Result<(), Dropped> {
-        let values = Self::arrange(checkpoint.edge_tags)?;
+        let values = Self::values(checkpoint.edge_tags)?;
+        // Other brokers have other rules.
+        if let (Some("kafka"), Some(topic)) = (values[TYPE_POSITION], values[TOPIC_POSITION]) {
+            check_topic(topic)?;
+        }
         out.clear();
         out.extend_from_slice(&checkpoint.hash.to_le_bytes());
         out.extend_from_slice(&checkpoint.parent_hash.to_le_bytes());
@@ -104,7 +118,7 @@ impl CheckpointKey {
         Ok(())
     }
 
-    /// `None` unless [`write`](Self::write) could have produced `bytes`.
+    /// `None` unless some version of [`write`](Self::write) could have produced `bytes`.
     pub(crate) fn read(bytes: &[u8]) -> Option<Self> {
         let (hash, rest) = bytes.split_first_chunk()?;
         let (parent_hash, tags) = rest.split_first_chunk()?;

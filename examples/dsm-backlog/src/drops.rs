@@ -28,7 +28,7 @@ macro_rules! drop_reasons {
 drop_reasons! {
     /// The offset was below zero, as librdkafka's markers are.
     NegativeOffset = "negative_offset",
-    /// A tag had no position.
+    /// A tag had no position, or a topic, partition or group was one that Kafka cannot have.
     UnknownTag = "unknown_tag",
     /// A tag was given twice.
     RepeatedTag = "repeated_tag",
@@ -138,6 +138,21 @@ pub enum Dropped {
     /// See [`DropReason::Unreachable`].
     #[error("the sidecar is not running or not reading its socket: {0}")]
     Unreachable(io::Error),
+    // These four share a count, since older sidecars refuse a reason that they do not know.
+    /// Counted as [`DropReason::UnknownTag`].
+    #[error(
+        "topic {0:?} is not one that Kafka allows: 1 to 249 ASCII letters, digits, '.', '_' or '-', and not \".\" or \"..\""
+    )]
+    BadTopic(String),
+    /// Counted as [`DropReason::UnknownTag`].
+    #[error("partition {0:?} is not a number from 0 to {max}", max = i32::MAX)]
+    BadPartition(String),
+    /// Counted as [`DropReason::UnknownTag`].
+    #[error("a commit needs a consumer_group")]
+    MissingGroup,
+    /// Counted as [`DropReason::UnknownTag`].
+    #[error("a produce has no consumer_group, and {0:?} was given")]
+    UnexpectedGroup(String),
 }
 
 impl Dropped {
@@ -145,7 +160,11 @@ impl Dropped {
     pub fn reason(&self) -> DropReason {
         match self {
             Self::NegativeOffset(_) => DropReason::NegativeOffset,
-            Self::UnknownTag(_) => DropReason::UnknownTag,
+            Self::UnknownTag(_)
+            | Self::BadTopic(_)
+            | Self::BadPartition(_)
+            | Self::MissingGroup
+            | Self::UnexpectedGroup(_) => DropReason::UnknownTag,
             Self::RepeatedTag(_) => DropReason::RepeatedTag,
             Self::UnknownType(_) | Self::MissingType => DropReason::UnknownType,
             Self::TooLong(_) => DropReason::TooLong,

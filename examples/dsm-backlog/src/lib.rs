@@ -10,6 +10,7 @@ mod fallback;
 mod frame;
 mod name;
 mod recorder;
+mod secret;
 mod segment;
 mod service;
 mod sidecar;
@@ -30,6 +31,8 @@ pub use drops::{DropCounts, DropReason, Dropped};
 pub use frame::FrameError;
 pub use name::{Name, NameError};
 pub use recorder::{Recorder, Route};
+#[doc(hidden)]
+pub use secret::hide_credentials;
 pub use segment::{LAYOUT_VERSION, SegmentError, TableSizes};
 pub use service::ServiceError;
 #[doc(hidden)]

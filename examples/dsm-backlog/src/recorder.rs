@@ -130,8 +130,9 @@ impl Recorder {
         self.record_offset(tags, offset)
     }
 
-    /// Records an offset for the backlog with these tags, in any order. `type` is required;
-    /// `topic`, `kafka_cluster_id`, `consumer_group` and `partition` are optional.
+    /// Records an offset for the backlog with these tags, in any order. `type` is required. A
+    /// commit needs a `consumer_group`, and a produce has none. `topic` and `partition` are optional,
+    /// but must be ones that Kafka allows. `kafka_cluster_id` is left out if it is empty.
     ///
     /// # Errors
     /// If the offset or a tag is invalid, or no sidecar takes it. The drop has been counted.

@@ -6,6 +6,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::Name;
 use crate::backlog::BacklogKey;
+use crate::tags::Positions;
 
 pub(crate) const SECOND: u64 = 1_000_000_000;
 
@@ -24,9 +25,10 @@ pub(crate) fn seeded(cases: u32) -> Config {
     }
 }
 
-/// The encoded key of a topic's produce backlog.
+/// The encoded key of a topic's produce backlog. Any topic will do, as for older workers.
 pub(crate) fn topic_key(topic: &str) -> Vec<u8> {
     let mut key = Vec::new();
-    BacklogKey::write(&[("type", "kafka_produce"), ("topic", topic)], &mut key).unwrap();
+    let values = BacklogKey::arrange(&[("type", "kafka_produce"), ("topic", topic)]);
+    BacklogKey::encode(&values.unwrap(), &mut key);
     key
 }

@@ -83,6 +83,16 @@ fn each_fault_has_its_own_error() {
 }
 
 #[test]
+fn a_key_that_only_an_older_worker_would_write_is_read_whole() {
+    let key = b"\x17\0\x03\0a b\x0c\0kafka_commit\0\0\x02\0-1";
+    let Ok(Message::Offset { key, .. }) = Message::read(&offset_frame(1, key)) else {
+        panic!("the frame was refused");
+    };
+    let tags = "topic:a b,type:kafka_commit,kafka_cluster_id:,partition:-1";
+    assert_eq!(key.0.join(","), tags);
+}
+
+#[test]
 fn the_longest_record_fits_a_frame() {
     use crate::tags::Positions;
 

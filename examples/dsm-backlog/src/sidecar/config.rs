@@ -1,14 +1,14 @@
 //! What a sidecar is told before it starts.
 
-use std::env;
 use std::path::Path;
 use std::time::Duration;
+use std::{env, fmt};
 
 use super::agent;
-use crate::{Name, TableSizes};
+use crate::{Name, TableSizes, hide_credentials};
 
 /// A sidecar's settings.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
     /// The name that workers know it by.
@@ -41,6 +41,35 @@ pub struct Config {
     pub stop_timeout: Duration,
 }
 
+/// Not derived: the agent's URL may hold a password.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("name", &self.name)
+            .field("agent_url", &hide_credentials(&self.agent_url))
+            .field("service", &self.service)
+            .field("env", &self.env)
+            .field("version", &self.version)
+            .field("bucket", &self.bucket)
+            .field("tables", &self.tables)
+            .field("max_services", &self.max_services)
+            .field("max_pending_backlogs", &self.max_pending_backlogs)
+            .field("max_pending_checkpoints", &self.max_pending_checkpoints)
+            .field("request_timeout", &self.request_timeout)
+            .field("stop_timeout", &self.stop_timeout)
+            .finish()
+    }
+}
+
+/// The last value of `key` in `DD_TAGS`. Commas separate the tags, or spaces if there is no comma.
+fn tag(tags: &str, key: &str) -> Option<String> {
+    let commas = tags.contains(',');
+    let each = tags.rsplit(|c: char| if commas { c == ',' } else { c.is_whitespace() });
+    each.filter_map(|tag| tag.split_once(':'))
+        .find(|(name, value)| name.trim() == key && !value.trim().is_empty())
+        .map(|(_, value)| value.trim().to_owned())
+}
+
 impl Config {
     /// The defaults.
     pub fn new(name: Name, agent_url: impl Into<String>) -> Self {
@@ -60,11 +89,12 @@ impl Config {
         }
     }
 
-    /// The defaults, with `DD_SERVICE`, `DD_ENV` and `DD_VERSION` where they are set.
+    /// The defaults, with `DD_SERVICE`, `DD_ENV` and `DD_VERSION` where they are set, and else with
+    /// `service`, `env` and `version` from `DD_TAGS`.
     ///
     /// Without an `agent_url`, the agent is at `DD_TRACE_AGENT_URL`, else at `DD_AGENT_HOST` and
     /// `DD_TRACE_AGENT_PORT` if either is set, else at `/var/run/datadog/apm.socket` if that exists,
-    /// else at `localhost:8126`. An empty variable counts as unset.
+    /// else at `localhost:8126`. An empty URL or variable counts as unset.
     ///
     /// ```no_run
     /// use dsm_backlog::{Config, Sidecar};
@@ -86,12 +116,15 @@ impl Config {
     ) -> Self {
         let variable =
             |name: &str| Some(lookup(name)?.trim().to_owned()).filter(|value| !value.is_empty());
+        let tags = variable("DD_TAGS").unwrap_or_default();
+        let label = |name, key| variable(name).or_else(|| tag(&tags, key));
+        let agent_url = agent_url.filter(|url| !url.trim().is_empty());
         let agent_url = agent_url.unwrap_or_else(|| agent::discover(variable, exists));
         let defaults = Self::new(name, agent_url);
         Self {
-            service: variable("DD_SERVICE").unwrap_or(defaults.service),
-            env: variable("DD_ENV").unwrap_or(defaults.env),
-            version: variable("DD_VERSION").unwrap_or(defaults.version),
+            service: label("DD_SERVICE", "service").unwrap_or(defaults.service),
+            env: label("DD_ENV", "env").unwrap_or(defaults.env),
+            version: label("DD_VERSION", "version").unwrap_or(defaults.version),
             ..defaults
         }
     }
@@ -116,5 +149,19 @@ mod tests {
             ["http://agent:8126", "shop", "none", "1.2"]
         );
         assert_eq!(config(Some("given".into())).agent_url, "given");
+        assert_eq!(config(Some(" ".into())).agent_url, "http://agent:8126");
+    }
+
+    #[test]
+    fn tags_are_split_at_commas_or_else_at_spaces() {
+        for (tags, env) in [
+            ("a:b,env:prod", Some("prod")),
+            ("a:b  env:prod c", Some("prod")),
+            ("a:b, env: eu prod ,", Some("eu prod")),
+            ("env:old,env:eu:1", Some("eu:1")),
+            ("env,env:,myenv:a", None),
+        ] {
+            assert_eq!(tag(tags, "env").as_deref(), env, "{tags}");
+        }
     }
 }

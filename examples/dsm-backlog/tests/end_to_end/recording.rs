@@ -47,9 +47,12 @@ fn tags_go_in_javas_order_and_the_maximum_wins() {
 fn keys_that_differ_at_all_stay_apart_by_either_route() {
     let cases: [(&[(&str, &str)], &str); 7] = [
         (&[], "type:kafka_produce"),
-        (&[("topic", "")], "topic: type:kafka_produce"),
-        (&[("partition", "")], "type:kafka_produce partition:"),
-        (&[("topic", "\0")], "topic:\0 type:kafka_produce"),
+        (&[("topic", "0")], "topic:0 type:kafka_produce"),
+        (&[("partition", "0")], "type:kafka_produce partition:0"),
+        (
+            &[("kafka_cluster_id", "\0")],
+            "type:kafka_produce kafka_cluster_id:\0",
+        ),
         (
             &[("topic", "a1"), ("partition", "2")],
             "topic:a1 type:kafka_produce partition:2",
@@ -58,7 +61,10 @@ fn keys_that_differ_at_all_stay_apart_by_either_route() {
             &[("topic", "a"), ("partition", "12")],
             "topic:a type:kafka_produce partition:12",
         ),
-        (&[("topic", "É:,\n")], "topic:É:,\n type:kafka_produce"),
+        (
+            &[("kafka_cluster_id", "É:,\n")],
+            "type:kafka_produce kafka_cluster_id:É:,\n",
+        ),
     ];
     for slots in [128, 1] {
         let receiver = accepting();

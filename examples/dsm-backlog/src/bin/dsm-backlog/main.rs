@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Arg, ArgMatches, Command};
-use dsm_backlog::Name;
+use dsm_backlog::{Name, hide_credentials};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -26,7 +26,7 @@ fn main() -> ExitCode {
     #[cfg(feature = "demo")]
     let command = command.subcommands([demo::command(), demo::worker::command()]);
 
-    let outcome = match command.get_matches().subcommand() {
+    let outcome = match parse(command).subcommand() {
         Some(("sidecar", args)) => sidecar::run(args),
         Some(("record", args)) => record::run(args),
         #[cfg(feature = "demo")]
@@ -42,6 +42,26 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+/// Clap quotes what it refuses, which may be a misplaced URL. So the error that is shown comes from
+/// a second parse, of the arguments without their credentials.
+fn parse(command: Command) -> ArgMatches {
+    command.clone().try_get_matches().unwrap_or_else(|error| {
+        let hidden = std::env::args_os().map(|arg| {
+            let arg = arg.to_string_lossy();
+            match arg.split_once('=') {
+                Some((option, value)) if option.starts_with("--") && !option.contains(':') => {
+                    format!("{option}={}", hide_credentials(value))
+                }
+                _ => hide_credentials(&arg),
+            }
+        });
+        let shown = command.try_get_matches_from(hidden).err();
+        shown
+            .unwrap_or_else(|| clap::Error::new(error.kind()))
+            .exit()
+    })
 }
 
 /// Unlike `eprintln!`, survives a closed pipe: losing its log must not stop a sidecar.

@@ -29,7 +29,7 @@ pub fn command() -> Command {
         .arg(
             Arg::new("tags")
                 .value_name("KEY:VALUE")
-                .help("type:kafka_produce or type:kafka_commit, topic:NAME, partition:N, and optionally kafka_cluster_id and consumer_group")
+                .help("type:kafka_produce or type:kafka_commit, topic:NAME, partition:N, for a commit consumer_group:NAME, and optionally kafka_cluster_id:ID")
                 .required(true)
                 .num_args(1..),
         )

@@ -26,10 +26,10 @@ pub fn command() -> Command {
             option(
                 "service",
                 "S",
-                "The service to report as, where a worker names none [default: DD_SERVICE, else unnamed-service]",
+                "The service to report as, where a worker names none [default: DD_SERVICE, else DD_TAGS, else unnamed-service]",
             ),
-            option("env", "E", "The environment, likewise [default: DD_ENV, else none]"),
-            option("service-version", "V", "The service's version, likewise [default: DD_VERSION]"),
+            option("env", "E", "The environment, likewise [default: DD_ENV, else DD_TAGS, else none]"),
+            option("service-version", "V", "The service's version, likewise [default: DD_VERSION, else DD_TAGS]"),
             size("max-services", "Services named by workers that have tables at once; the others use the socket [default: 64]"),
             size(
                 "backlogs",
@@ -43,8 +43,8 @@ pub fn command() -> Command {
 }
 
 pub fn run(args: &ArgMatches) -> Result {
-    let agent_url = args.get_one::<String>("agent-url");
-    let mut config = Config::from_env(required(args, "name"), agent_url.cloned());
+    let agent_url = text(args, "agent-url");
+    let mut config = Config::from_env(required(args, "name"), agent_url.map(str::to_owned));
     config.service = text(args, "service").map_or(config.service, str::to_owned);
     config.env = text(args, "env").map_or(config.env, str::to_owned);
     config.version = text(args, "service-version").map_or(config.version, str::to_owned);

@@ -1,5 +1,6 @@
 //! Where the agent is: finding its URL as Datadog's tracers do, and reading one.
 
+use std::fmt;
 use std::net::Ipv6Addr;
 use std::path::Path;
 
@@ -29,7 +30,7 @@ pub(in crate::sidecar) fn discover(
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Address {
     pub(super) uri: Uri,
     /// The Unix socket to use in place of the URI's host.
@@ -38,11 +39,20 @@ pub(super) struct Address {
     pub(super) shown: String,
 }
 
+/// Not derived: the URI may hold a password.
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Address").field(&self.shown).finish()
+    }
+}
+
 impl Address {
     pub(super) fn parse(url: &str) -> Option<Self> {
         let url = url.trim().trim_end_matches('/');
         let url = url.strip_suffix(ROUTE).unwrap_or(url).trim_end_matches('/');
-        if let Some(path) = url.strip_prefix("unix://") {
+        let (scheme, rest) = url.split_once(':')?;
+        if scheme.eq_ignore_ascii_case("unix") {
+            let path = rest.strip_prefix("//").unwrap_or(rest);
             return Some(Self {
                 socket: Some(
                     SockAddr::unix(path)
@@ -54,6 +64,10 @@ impl Address {
             });
         }
         let uri: Uri = [url, ROUTE].concat().parse().ok()?;
+        // A `/` in a password ends the authority early, and the user would be taken for the host.
+        if uri.path().contains('@') {
+            return None;
+        }
         let (host, authority) = (uri.host()?, uri.authority()?);
         // The parser takes a port that is out of range for no port at all.
         let port_is_valid = authority.port_u16().is_some() || authority.as_str().ends_with(host);
@@ -112,6 +126,25 @@ mod tests {
             let parsed = Address::parse(&found(variables, false));
             assert!(parsed.is_none(), "{variables}: {parsed:?}");
         }
+    }
+
+    #[test]
+    fn a_scheme_has_any_case_and_a_socket_needs_no_authority() {
+        for url in ["unix:///A/b", "UNIX:///A/b", "unix:/A/b", "Unix:/A/b/"] {
+            let socket = Address::parse(url).unwrap().socket.unwrap();
+            assert_eq!(socket.as_pathname(), Some(Path::new("/A/b")), "{url}");
+        }
+        assert_eq!(Address::parse("HTTP://agent:1").unwrap().shown, "agent:1");
+        for url in ["unix:a", "unix://a/b", "unix:", "unix:/", "unix:8126"] {
+            assert!(Address::parse(url).is_none(), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_password_is_neither_shown_nor_taken_for_a_port() {
+        let address = Address::parse("http://me:pw@agent:1").unwrap();
+        assert_eq!(format!("{address:?}"), r#"Address("agent:1")"#);
+        assert!(Address::parse("http://me:12/34@agent:1").is_none());
     }
 
     #[test]

@@ -31,10 +31,18 @@ pub(super) fn headers(root: &Path) -> Vec<(&'static str, String)> {
     Vec::from_iter(node.map(|inode| ("Datadog-Entity-ID", format!("in-{inode}"))))
 }
 
-/// The id that ends a cgroup's path, known by the lengths of its groups of hexadecimal digits.
+/// The id of the innermost container on a cgroup's path.
 fn container_id(path: &str) -> Option<&str> {
-    let path = path.strip_suffix(".scope").unwrap_or(path);
-    let name = path.rsplit(['/', ':']).next()?;
+    let mut ids = path.rsplit(['/', ':']).map(id_ending);
+    // Podman, or systemd in a container, puts processes below the container's own cgroup. Only the
+    // long form counts there: a UUID further up is a pod's.
+    ids.next()?
+        .or_else(|| ids.flatten().find(|id| id.len() == 64))
+}
+
+/// The id that ends a cgroup's name, known by the lengths of its groups of hexadecimal digits.
+fn id_ending(name: &str) -> Option<&str> {
+    let name = name.strip_suffix(".scope").unwrap_or(name);
     let lengths: Vec<usize> = (name.rsplit(['-', '_']))
         .take_while(|group| group.bytes().all(|byte| byte.is_ascii_hexdigit()))
         .map(str::len)
@@ -63,12 +71,15 @@ mod tests {
             ("/docker/", &*long, ""),
             ("/kubepods.slice/cri-containerd-", &long, ".scope"),
             ("/system.slice/pod.slice:cri-containerd:", &long, ""),
+            ("/machine.slice/libpod-", &long, ".scope/container"),
+            ("/libpod_parent/libpod-", &long, "/container/init.scope"),
             ("/ecs/task/", &task, ""),
             ("/", uuid, ""),
             ("/garden/", &uuid[..28], ""),
         ] {
             assert_eq!(container_id(&[before, id, after].concat()), Some(id));
         }
+        assert_eq!(container_id(&format!("/kubepods/{uuid}/other")), None);
         for path in ["/", "/user.slice/session-2.scope", "/é-1", &long[1..]] {
             assert_eq!(container_id(path), None);
         }

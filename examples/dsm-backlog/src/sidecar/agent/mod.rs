@@ -74,7 +74,8 @@ pub(super) struct Agent {
 impl Agent {
     pub(super) fn new(config: &Config) -> Result<Self, StartError> {
         let url = &config.agent_url;
-        let address = Address::parse(url).ok_or_else(|| StartError::AgentUrl(url.clone()))?;
+        let address = Address::parse(url)
+            .ok_or_else(|| StartError::AgentUrl(crate::hide_credentials(url)))?;
         let http = ureq::Agent::config_builder()
             .timeout_global(Some(config.request_timeout))
             // A kept connection that went stale would look like a lost answer.
