@@ -13,6 +13,7 @@ use crate::sync::Ordering::{AcqRel, Relaxed};
 use crate::sync::{Arc, AtomicUsize};
 
 pub(crate) type AnyPlaces<'a, T> = Either<Places<'a, T, Unmetered>, Places<'a, T, Metered<T>>>;
+type Cursors<T> = (Cursor<(T, ())>, Cursor<(T, Tag)>);
 type AnyTaker<'a, T> = Either<Taker<'a, T, Unmetered>, Taker<'a, T, Metered<T>>>;
 
 /// What all the consumers, producers and reservations of one queue point to.
@@ -125,7 +126,7 @@ impl<T> Shared<T> {
 pub struct Consumer<T> {
     shared: Arc<Shared<T>>,
     /// One for each kind of engine.
-    cursors: (Cursor<(T, ())>, Cursor<(T, Tag)>),
+    cursors: Cursors<T>,
 }
 
 impl<T> Consumer<T> {

@@ -45,6 +45,7 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
     /// On the linked queue, a taker waits for a store in flight that hides later items. This one finds
     /// nothing there, as on a ring.
     #[inline(always)]
+    #[cfg(feature = "std")]
     pub(crate) fn without_waiting(self) -> Self {
         Self {
             waits: false,
@@ -135,8 +136,8 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
                 }
                 return;
             }
-            // SAFETY: the storage is multi-consumer, and the cursor is its own.
             while let Some(((item, tag), _)) = (group.count < most)
+                // SAFETY: the storage is multi-consumer, and the cursor is its own.
                 .then(|| unsafe { engine.storage.pop(this.reader(), None) })
                 .flatten()
             {

@@ -331,10 +331,10 @@ impl<'a, V> List<'a, V> {
         block.start = start;
         let block = Box::into_raw(block);
         let last = self.blocks.newest.load(Relaxed);
-        // SAFETY: the list lets go of a block only once its `next` is set, which is about to happen.
         let link = if last.is_null() {
             &self.blocks.first
         } else {
+            // SAFETY: the list lets go of a block only once its `next` is set, which is about to happen.
             unsafe { &(*last).next }
         };
         self.blocks.newest.store(block, Relaxed);
@@ -352,6 +352,7 @@ impl<'a, V> List<'a, V> {
 
     /// A store does not write the counter, and reads its flags only afterwards. So after a write to the
     /// counter, this makes sure that each store either sees that write, or is seen to have begun.
+    #[cfg(feature = "std")]
     pub(in crate::raw) fn synchronize(self) {
         // AcqRel pairs with `advance`.
         self.tail.fetch_add(0, AcqRel);

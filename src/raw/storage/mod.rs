@@ -65,6 +65,7 @@ pub(super) struct Storage<T, Tag> {
 /// `repr(C)`, here and on the rings, puts both rings' slots at one offset, so that one piece of code
 /// stores into either.
 #[repr(C)]
+#[allow(clippy::large_enum_variant)] // A box would add a load to every linked call.
 enum Items<T, Tag> {
     Mpsc(MpscRing<(T, Tag)>),
     Mpmc(MpmcRing<(T, Tag)>),
@@ -139,6 +140,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
 
     /// Follows a write to the counter that a store must not miss. On a ring, none can.
     #[inline]
+    #[cfg(feature = "std")]
     pub(super) fn synchronize(&self) {
         self.list().inspect(|list| list.synchronize());
     }
