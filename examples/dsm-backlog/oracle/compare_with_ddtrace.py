@@ -61,9 +61,9 @@ def make_events() -> list[Event]:
     events: list[Event] = []
     for _ in range(1000):
         second = FIRST_SECOND + rng.randrange(SECONDS)
-        topic = rng.choice(["orders", "commandes-payées"])
+        topic = rng.choice(["orders", "orders.paid-v2_1"])
         offset = rng.choice([0, rng.randrange(200), rng.randrange(2**40)])
-        group = rng.choice([None, "billing", "audit"])
+        group = rng.choice([None, "billing", "comptabilité"])
         events.append(Offset(second, rng.choice(["east", "west"]), topic, rng.randrange(8), offset, group))
         # On these three tags Python's pathway hash agrees with Java's.
         tags = ["type:kafka", f"topic:{topic}", f"direction:{rng.choice(['in', 'out'])}"]
