@@ -1,15 +1,19 @@
 //! An OpenTelemetry exporter as the worker's.
 
+use std::sync::Arc;
+
 use opentelemetry::{Context, InstrumentationScope};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::logs::{LogBatch, LogExporter, SdkLogRecord};
 use permitq::{BatchWorker, Exporter};
 
+use crate::losses::Losses;
+
 pub(crate) type Entry = (SdkLogRecord, InstrumentationScope);
 
 /// Makes each call with telemetry suppressed, or an exporter's own logs would feed the queue for ever.
-pub(crate) struct Quiet<E>(pub(crate) E);
+pub(crate) struct Quiet<E>(pub(crate) E, pub(crate) Arc<Losses>);
 
 impl<E: LogExporter> Exporter<Entry> for Quiet<E> {
     type Error = OTelSdkError;
@@ -17,7 +21,9 @@ impl<E: LogExporter> Exporter<Entry> for Quiet<E> {
     fn export(&mut self, batch: &mut Vec<Entry>) -> OTelSdkResult {
         let _quiet = Context::enter_telemetry_suppressed_scope();
         let borrowed = Vec::from_iter(batch.iter().map(|(record, scope)| (record, scope)));
-        futures_executor::block_on(self.0.export(LogBatch::new(&borrowed)))
+        futures_executor::block_on(self.0.export(LogBatch::new(&borrowed)))?;
+        self.1.succeeded();
+        Ok(())
     }
 
     fn shutdown(&mut self) -> OTelSdkResult {

@@ -153,14 +153,16 @@ fn a_refused_record_is_counted_and_allocates_nothing() {
     emit_to(&processor, 1);
     assert_eq!(calls.recv_timeout(PATIENCE), Ok(Call::Export(vec![1])));
     assert!(emit_to(&processor, 2) > 0);
+    emit_to(&processor, 3); // The first refusal of each kind is logged.
     assert_eq!(emit_to(&processor, 3), 0);
     drop(stuck);
     processor.shutdown().unwrap();
+    emit_to(&processor, 4);
     assert_eq!(emit_to(&processor, 4), 0);
 
     let counts = processor.counts()();
     let counted = (counts.admitted, counts.refused_full, counts.refused_closed);
-    assert_eq!(counted, (2, 1, 1));
+    assert_eq!(counted, (2, 2, 2));
     let rest = [Call::Export(vec![2]), Call::Shutdown];
     assert_eq!(Vec::from_iter(calls.try_iter()), rest);
 }
@@ -210,6 +212,29 @@ fn a_failure_or_a_panic_is_reported_and_later_records_still_leave() {
     let mut expected = Vec::from([PANIC, 1, FAIL].map(|body| Call::Export(vec![body])));
     expected.push(Call::Shutdown);
     assert_eq!(Vec::from_iter(calls.try_iter()), expected);
+}
+
+#[test]
+fn exports_that_failed_before_the_call_are_counted_and_fail_it() {
+    for call in [LogProcessor::force_flush, LogProcessor::shutdown] {
+        let processor = PermitLogProcessor::new(exporter().0, sizes(8, 2)).unwrap();
+        let counts = processor.counts();
+        for body in [1, 2, PANIC, 3, FAIL, 4] {
+            emit_to(&processor, body);
+        }
+        let started = std::time::Instant::now();
+        while counts().abandoned < 4 {
+            assert!(started.elapsed() < PATIENCE, "{:?}", counts());
+            thread::yield_now();
+        }
+        let error = call(&processor).unwrap_err();
+        assert!(error.to_string().contains("no collector"), "{error}");
+        let counts = counts();
+        assert_eq!(
+            (counts.admitted, counts.processed, counts.abandoned),
+            (6, 2, 4)
+        );
+    }
 }
 
 #[test]
