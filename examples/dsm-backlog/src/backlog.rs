@@ -1,6 +1,6 @@
 //! What identifies a backlog.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Dropped;
 use crate::tags::Positions;
@@ -47,7 +47,7 @@ pub(crate) fn check_topic(topic: &str) -> Result<(), Dropped> {
 }
 
 /// A backlog's tags, as they are sent.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct BacklogKey(pub(crate) Vec<String>);
 
 impl Positions<5> for BacklogKey {

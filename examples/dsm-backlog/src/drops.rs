@@ -42,7 +42,8 @@ drop_reasons! {
     Unreachable = "unreachable",
     /// A datagram was not a valid frame.
     BadFrame = "bad_frame",
-    /// A segment was damaged or unreadable. Counts segments: what they held is unknown.
+    /// A segment or the spool was unreadable, or a crash cut a drain short. Counts those:
+    /// what they held is unknown.
     BadSegment = "bad_segment",
     /// A value in a segment, or its key or bucket, failed its check.
     Unresolved = "unresolved",
@@ -52,10 +53,13 @@ drop_reasons! {
     Superseded = "superseded",
     /// The agent answered with a status that a retry would not change.
     Rejected = "rejected",
-    /// A checkpoint may or may not have reached the agent, and a resend could count it twice.
+    /// Always zero: such a checkpoint is resent, and counted in [`Stats::maybe_twice`](crate::Stats::maybe_twice).
     InDoubt = "in_doubt",
-    /// The agent was still failing when the sidecar stopped.
+    /// The agent was still failing when the sidecar stopped, or kept failing one payload while
+    /// it took the service's others.
     Undelivered = "undelivered",
+    /// The previous sidecar read it from the socket, and crashed before saving it.
+    Crashed = "crashed",
 }
 
 /// A count for each [`DropReason`]. It displays as `negative_offset=0 unknown_tag=2 …`.

@@ -16,7 +16,7 @@ pub(crate) const MAX_LABEL_BYTES: usize = 3 * (1 + MAX_PART_BYTES);
 pub struct ServiceError;
 
 /// An empty part stands for the sidecar's own.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Service([Arc<str>; 3]);
 
 impl Service {

@@ -9,7 +9,9 @@ pub(crate) fn unix_nanos(time: SystemTime) -> Option<u64> {
 }
 
 /// A bucket's place in time, in nanoseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub(crate) struct Interval {
     pub(crate) start: u64,
     pub(crate) duration: u64,

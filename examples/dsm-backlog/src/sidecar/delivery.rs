@@ -1,120 +1,147 @@
-//! Sends each batch until the agent takes it. Later batches wait in the outbox meanwhile, so buckets
-//! arrive in order and an outage stops the drain.
-//!
-//! After a request to stop, retries go on for `stop_timeout`, and a little more time is left for
-//! the last of them. At that deadline whatever has not been sent is counted, hung request or not.
+//! Posts parcels to the agent. The worker gives each service a queue, and does the retrying.
 
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use permitq::{BatchWorker, MpscQueue};
+use permitq::{BatchWorker, ExportFailure, LinkedQueue, Producer};
 
 use super::agent::{Agent, Failure};
-use super::payload::{Batch, Payload};
+use super::parcel::Parcel;
 use super::{Config, Report, StopSignal};
 use crate::DropReason;
 use crate::service::Service;
 
+/// The agent waits for Datadog on each request, so a stop with many services needs many at once.
+const REQUESTS: usize = 32;
+/// A service's parcels behind the one being sent. While these are taken, its tables are not drained.
+const PLACES: usize = 3;
+/// Queues for services that have no tables.
+const SPARE_QUEUES: usize = 1024;
 const FIRST_BACKOFF: Duration = Duration::from_millis(25);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
 /// The least time for the last try. It outlasts the longest pause before it.
 const MIN_LAST_TRY: Duration = Duration::from_millis(1250);
 
+/// Which of a service's two queues is wanted.
+#[derive(Clone, Copy)]
+pub(super) enum Lane {
+    Bounded,
+    /// For what has nowhere else to wait: a crashed sidecar's parcels, and the last drain.
+    Unbounded,
+}
+
+pub(super) type Outbox = Box<dyn Fn(&Service, Lane) -> Option<Producer<Arc<Parcel>>> + Send>;
+
+#[derive(Debug)]
 pub(super) struct Delivery {
+    worker: BatchWorker<Arc<Parcel>>,
+    deadline: Duration,
+    queues: usize,
+}
+
+#[derive(Clone)]
+struct Courier {
     agent: Agent,
     stop: StopSignal,
     /// Counted from the request to stop, as is `deadline`.
     stop_timeout: Duration,
     deadline: Duration,
-    given_up: bool,
     report: Arc<Report>,
 }
 
-/// What to do with a batch that is not yet sent.
 #[derive(PartialEq)]
 enum Unsent {
     Retry,
-    GiveUp,
+    Rejected,
+    OutOfTime,
 }
 
 impl Delivery {
-    pub(super) fn new(
+    pub(super) fn start(
         config: &Config,
         agent: Agent,
         stop: StopSignal,
         report: Arc<Report>,
-    ) -> Self {
+    ) -> io::Result<Self> {
         let last_try = MIN_LAST_TRY.max(config.request_timeout / 4);
-        Self {
+        let deadline = config.stop_timeout.saturating_add(last_try);
+        let courier = Courier {
             agent,
             stop,
             stop_timeout: config.stop_timeout,
-            deadline: config.stop_timeout.saturating_add(last_try),
-            given_up: false,
-            report,
-        }
-    }
-
-    pub(super) fn spawn(mut self, outbox: MpscQueue<Batch>) -> io::Result<BatchWorker<Batch>> {
-        let report = Arc::clone(&self.report);
-        BatchWorker::builder(outbox)
+            deadline,
+            report: Arc::clone(&report),
+        };
+        let worker = BatchWorker::builder(LinkedQueue::<Arc<Parcel>>::new(1))
             .thread_name("dsm-sender")
             .batch_size(1)
-            .retries(u32::MAX)
-            .backoff(FIRST_BACKOFF, MAX_BACKOFF)
-            .retry_if(|unsent| *unsent == Unsent::Retry)
-            .on_failure(move |batches, _| {
-                for payload in batches.iter().flat_map(Batch::values) {
-                    report.dropped(DropReason::Undelivered, payload.records());
+            .backoff(
+                FIRST_BACKOFF,
+                config.bucket.clamp(FIRST_BACKOFF, MAX_BACKOFF),
+            )
+            .retry_if(|unsent: &Unsent| *unsent == Unsent::Retry)
+            .on_failure(move |parcels, why| {
+                let reason = match why {
+                    ExportFailure::Error(Unsent::Rejected) => DropReason::Rejected,
+                    _ => DropReason::Undelivered,
+                };
+                (parcels.iter()).for_each(|parcel| report.gave_up(parcel, reason));
+            })
+            .spawn_pool(REQUESTS, move || {
+                let courier = courier.clone();
+                move |parcels: &mut Vec<Arc<Parcel>>| {
+                    parcels.iter().try_for_each(|parcel| courier.send(parcel))
                 }
             })
-            .drop_timeout(Duration::MAX)
-            .spawn(move |batches| (batches.iter_mut()).try_for_each(|batch| self.send(batch)))
-            .map_err(io::Error::other)
+            .map_err(io::Error::other)?;
+        Ok(Self {
+            worker,
+            deadline,
+            queues: config.max_services.saturating_add(SPARE_QUEUES),
+        })
     }
 
-    /// Leaves in the batch the payloads that are still to be sent.
-    fn send(&mut self, batch: &mut Batch) -> Result<(), Unsent> {
-        while let Some((service, mut payload)) = batch.pop_first() {
-            if let Err(unsent) = self.send_payload(&service, &mut payload) {
-                self.given_up = unsent == Unsent::GiveUp;
-                batch.insert(service, payload);
-                return Err(unsent);
-            }
-        }
-        Ok(())
+    pub(super) fn outbox(&self) -> Outbox {
+        let worker = &self.worker;
+        let bounded = worker.keyed(self.queues, |_: &Service| LinkedQueue::new(PLACES));
+        let unbounded = worker.keyed(usize::MAX, |_: &Service| LinkedQueue::unbounded());
+        Box::new(move |service, lane| match lane {
+            Lane::Bounded => bounded.producer(service).ok(),
+            Lane::Unbounded => unbounded.producer(service).ok(),
+        })
     }
 
-    fn send_payload(&self, service: &Service, payload: &mut Payload) -> Result<(), Unsent> {
-        if payload.is_empty() {
-            return Ok(());
-        } else if self.given_up || self.has_been_stopping_for(self.deadline) {
-            return Err(Unsent::GiveUp);
-        }
+    pub(super) fn finish(&self, stopped: Instant) {
+        // Its error says nothing new: the parcels that were not sent are counted one by one.
+        let _ = (self.worker).shutdown(self.deadline.saturating_sub(stopped.elapsed()));
+    }
+}
+
+impl Courier {
+    fn send(&self, parcel: &Parcel) -> Result<(), Unsent> {
         // A request from before the stop may have hung on an agent that has since come back, so it
         // is never the last try, and leaves half of the time for another.
         let stopping = self.stop.get().is_some();
         let limit = self.deadline / if stopping { 1 } else { 2 };
-        let posted = (self.agent).post(payload.encode(service), || {
-            self.has_been_stopping_for(limit)
-        });
+        let body = parcel.payload.encode(&parcel.service);
+        let posted = self.agent.post(body, || self.has_been_stopping_for(limit));
         let Err(Failure { error, words }) = posted else {
-            self.report.agent_accepted(payload);
+            self.report.agent_accepted(parcel);
             return Ok(());
         };
-        self.report.agent_failed(error.clone(), words);
         if error.may_have_arrived() {
-            (self.report).dropped(DropReason::InDoubt, payload.remove_checkpoints());
+            parcel.doubt();
         }
-        if !error.is_temporary() {
-            self.report.dropped(DropReason::Rejected, payload.records());
-            Ok(())
+        let unsent = if !error.is_temporary() {
+            Unsent::Rejected
         } else if stopping && self.has_been_stopping_for(self.stop_timeout) {
-            Err(Unsent::GiveUp)
+            Unsent::OutOfTime
         } else {
-            Err(Unsent::Retry)
-        }
+            Unsent::Retry
+        };
+        self.report.agent_failed(parcel, error, words);
+        Err(unsent)
     }
 
     fn has_been_stopping_for(&self, time: Duration) -> bool {

@@ -10,6 +10,7 @@ use std::{fs, thread};
 
 use permitq::Sender;
 
+use super::spool::{Source, Spool};
 use super::{Problem, Report, StartError, StopSignal};
 use crate::frame::{self, Message};
 use crate::{DropReason, Name};
@@ -21,6 +22,7 @@ pub(super) struct Listener {
     socket: UnixDatagram,
     path: PathBuf,
     inbox: Sender<Message>,
+    spool: Arc<Spool>,
     report: Arc<Report>,
 }
 
@@ -28,6 +30,7 @@ impl Listener {
     pub(super) fn bind(
         name: &Name,
         inbox: Sender<Message>,
+        spool: Arc<Spool>,
         report: Arc<Report>,
     ) -> Result<Self, StartError> {
         let path = name.socket();
@@ -40,6 +43,7 @@ impl Listener {
                 socket,
                 path,
                 inbox,
+                spool,
                 report,
             }),
             Err(error) => Err(StartError::File { path, error }),
@@ -84,6 +88,7 @@ impl Listener {
         match Message::read(&buffer[..len]) {
             // While the inbox is full this waits, the socket fills, and workers are told so.
             Ok(message) => {
+                self.spool.note_taken(Source::Socket, 1);
                 if self.inbox.push(message).is_err() {
                     self.report.dropped(DropReason::Undelivered, 1);
                 }

@@ -1,8 +1,8 @@
-//! The process that outlives the workers: three threads joined by two queues.
+//! The process that outlives the workers: a listener, a collector and a pool of senders.
 //!
 //! ```text
-//! socket -> listener -> inbox -> collector -> outbox -> delivery -> agent
-//!                    segments ---^
+//! socket -> listener -> inbox -> collector -> a queue for each service -> delivery -> agent
+//!                    segments ---^   `--> spool
 //! ```
 
 mod agent;
@@ -13,9 +13,11 @@ mod listener;
 mod lock;
 mod manual;
 mod pairs;
+mod parcel;
 mod payload;
 mod pending;
 mod report;
+mod spool;
 
 use std::io;
 use std::path::PathBuf;
@@ -23,7 +25,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use permitq::{BatchWorker, MpscQueue, WorkQueue};
+use permitq::{MpscQueue, WorkQueue};
 
 use self::agent::Agent;
 pub use self::agent::AgentError;
@@ -34,16 +36,15 @@ use self::listener::Listener;
 use self::lock::NameLock;
 #[doc(hidden)]
 pub use self::manual::ManualDrain;
-use self::payload::Batch;
+use self::parcel::Parcel;
 use self::report::Report;
 pub use self::report::{Problem, Stats};
+use self::spool::Spool;
 use crate::segment::Layout;
-use crate::{Name, SegmentError};
+use crate::{DropReason, Name, SegmentError};
 
 /// Socket messages on their way to the collector.
 const INBOX_CAPACITY: usize = 1024;
-/// Batches waiting behind the one being sent. While every place is taken, nothing is drained.
-const OUTBOX_CAPACITY: usize = 3;
 
 /// Why a sidecar did not start.
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +59,7 @@ pub enum StartError {
     /// The tables could not be created.
     #[error("cannot create the tables: {0}")]
     Segment(#[from] SegmentError),
-    /// The lock file or the socket could not be created.
+    /// The lock file, the spool or the socket could not be created.
     #[error("cannot create {}: {error}", path.display())]
     File {
         /// Which one.
@@ -79,14 +80,16 @@ type StopSignal = Arc<OnceLock<Instant>>;
 pub struct Sidecar {
     stop: StopSignal,
     report: Arc<Report>,
-    threads: Vec<JoinHandle<()>>,
-    delivery: Option<BatchWorker<Batch>>,
+    listener: Option<JoinHandle<()>>,
+    collector: Option<JoinHandle<Vec<Arc<Parcel>>>>,
+    delivery: Delivery,
+    spool: Arc<Spool>,
     _lock: NameLock,
 }
 
 impl Sidecar {
     /// Returns once offsets are accepted. What a crashed sidecar of the same name left in shared
-    /// memory is taken over and sent.
+    /// memory or in its spool is taken over and sent.
     ///
     /// `on_problem` runs on the sidecar's threads and must not block. It hears of the 1st, 2nd, 4th,
     /// 8th… problem of each kind, of one that differs from the last (up to ten a minute), of the
@@ -101,31 +104,38 @@ impl Sidecar {
     ) -> Result<Self, StartError> {
         let agent = Agent::new(&config)?;
         let layout = Layout::new(config.bucket, config.tables)?;
-        let mut sidecar = Self {
-            stop: StopSignal::default(),
-            report: Arc::new(Report::new(on_problem)),
-            threads: Vec::new(),
-            delivery: None,
-            _lock: NameLock::acquire(&config.name)?,
-        };
-        let (stop, report) = (Arc::clone(&sidecar.stop), Arc::clone(&sidecar.report));
-        let (inbox, outbox) = (
-            MpscQueue::new(INBOX_CAPACITY),
-            MpscQueue::new(OUTBOX_CAPACITY),
-        );
-        // Each queue has one sender and closes with it, so each stage ends the next.
-        let (to_inbox, to_outbox) = (inbox.sender(), outbox.sender());
-
+        let _lock = NameLock::acquire(&config.name)?;
+        let (stop, report) = (StopSignal::default(), Arc::new(Report::new(on_problem)));
         // Last stage first. Whatever fails below, the stages already running see their queue close
         // and send what they hold.
-        let delivery = Delivery::new(&config, agent, Arc::clone(&stop), Arc::clone(&report));
-        sidecar.delivery = Some(delivery.spawn(outbox).map_err(StartError::Thread)?);
-        let mut collector = Collector::new(&config, layout, to_outbox, Arc::clone(&report));
+        let delivery = Delivery::start(&config, agent, Arc::clone(&stop), Arc::clone(&report))
+            .map_err(StartError::Thread)?;
+        let (spool, left) = Spool::open(&config.name, Arc::clone(&report))?;
+        let (spool, outbox) = (Arc::new(spool), delivery.outbox());
+        let mut sidecar = Self {
+            stop: Arc::clone(&stop),
+            report: Arc::clone(&report),
+            listener: None,
+            collector: None,
+            delivery,
+            spool: Arc::clone(&spool),
+            _lock,
+        };
+        // The inbox closes with its one sender, so the listener ends the collector.
+        let inbox = MpscQueue::new(INBOX_CAPACITY);
+        let to_inbox = inbox.sender();
+        let mut collector = Collector::new(
+            &config,
+            layout,
+            outbox,
+            (Arc::clone(&spool), left),
+            Arc::clone(&report),
+        );
         let created = collector.create_segment();
-        sidecar.spawn("dsm-collector", move || collector.run(inbox))?;
+        sidecar.collector = Some(spawn("dsm-collector", move || collector.run(inbox))?);
         created?;
-        let listener = Listener::bind(&config.name, to_inbox, report)?;
-        sidecar.spawn("dsm-listener", move || listener.run(&stop))?;
+        let listener = Listener::bind(&config.name, to_inbox, spool, report)?;
+        sidecar.listener = Some(spawn("dsm-listener", move || listener.run(&stop))?);
         Ok(sidecar)
     }
 
@@ -140,26 +150,34 @@ impl Sidecar {
         drop(self);
         report.stats().clone()
     }
+}
 
-    fn spawn(&mut self, name: &str, run: impl FnOnce() + Send + 'static) -> Result<(), StartError> {
-        let thread = thread::Builder::new().name(name.to_owned()).spawn(run);
-        self.threads.push(thread.map_err(StartError::Thread)?);
-        Ok(())
-    }
+fn spawn<T: Send + 'static>(
+    name: &str,
+    run: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>, StartError> {
+    let thread = thread::Builder::new().name(name.to_owned()).spawn(run);
+    thread.map_err(StartError::Thread)
 }
 
 impl Drop for Sidecar {
     fn drop(&mut self) {
-        self.stop.get_or_init(Instant::now);
-        let panics: Vec<_> = self
-            .threads
-            .drain(..)
-            .filter_map(|thread| thread.join().err())
-            .collect();
-        // The collector has closed the outbox, and this waits until it is empty.
-        self.delivery = None;
+        let stopped = *self.stop.get_or_init(Instant::now);
+        let listened = self.listener.take().map(JoinHandle::join);
+        let collected = self.collector.take().map(JoinHandle::join);
+        self.delivery.finish(stopped);
+        // Without the collector's last word, the spool stays for the next sidecar.
+        if let Some(Ok(parcels)) = &collected {
+            for parcel in parcels {
+                self.report.gave_up(parcel, DropReason::Undelivered);
+            }
+            self.spool.remove();
+        }
         self.report.announce_drops(Duration::ZERO);
-        if let Some(panic) = panics.into_iter().next().filter(|_| !thread::panicking()) {
+        let panic = listened
+            .and_then(Result::err)
+            .or(collected.and_then(Result::err));
+        if let Some(panic) = panic.filter(|_| !thread::panicking()) {
             std::panic::resume_unwind(panic);
         }
     }

@@ -100,14 +100,20 @@ impl Pairs {
         }
     }
 
-    pub(super) fn has_due(&self, now: Option<u64>) -> bool {
-        self.open.iter().any(|pair| pair.is_due(now))
+    pub(super) fn due(&self, now: Option<u64>) -> impl Iterator<Item = &Service> {
+        let due = self.open.iter().filter(move |pair| pair.is_due(now));
+        due.map(|pair| &pair.service)
     }
 
-    /// The destructive read, of each pair that is due.
-    pub(super) fn drain_due(&mut self, now: Option<u64>, mut keep: impl FnMut(Contents)) {
+    /// The destructive read, of each pair that is due and wanted.
+    pub(super) fn drain_due(
+        &mut self,
+        now: Option<u64>,
+        wanted: impl Fn(&Service) -> bool,
+        mut keep: impl FnMut(Contents),
+    ) {
         self.open.retain_mut(|pair| {
-            if !pair.is_due(now) {
+            if !pair.is_due(now) || !wanted(&pair.service) {
                 return true;
             }
             let contents = pair.drain(&self.report);

@@ -6,7 +6,7 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use libdd_ddsketch::DDSketch;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::backlog::BacklogKey;
@@ -28,17 +28,17 @@ struct Body<'a> {
     stats: Vec<&'a Bucket>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Bucket {
     start: u64,
     duration: u64,
     stats: Vec<Point>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     backlogs: Vec<Backlog>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Point {
     edge_tags: Vec<String>,
@@ -49,18 +49,18 @@ struct Point {
     payload_size: ByteBuf,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Backlog {
     tags: BacklogKey,
     value: i64,
 }
 
-/// What one drain found for each service: the outbox's item.
+/// What one drain found for each service.
 pub(super) type Batch = BTreeMap<Service, Payload>;
 
-/// The buckets of one request.
-#[derive(Debug, Default)]
+/// The buckets of one request. The spool stores it, so a change of fields needs a new version there.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Payload {
     buckets: BTreeMap<Interval, Bucket>,
     pub(super) backlogs: u64,
@@ -102,21 +102,8 @@ impl Payload {
         })
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.buckets.is_empty()
-    }
-
     pub(super) fn records(&self) -> u64 {
         self.backlogs + self.checkpoints
-    }
-
-    /// Leaves only what is harmless to send twice, and returns how many checkpoints went.
-    pub(super) fn remove_checkpoints(&mut self) -> u64 {
-        self.buckets.retain(|_, bucket| {
-            bucket.stats = Vec::new();
-            !bucket.backlogs.is_empty()
-        });
-        std::mem::take(&mut self.checkpoints)
     }
 
     pub(super) fn encode(&self, service: &Service) -> Vec<u8> {
@@ -139,8 +126,8 @@ impl Payload {
 #[cfg(test)]
 impl Payload {
     /// Each bucket's start in seconds, offsets and number of checkpoint keys.
-    pub(super) fn summary(self) -> Vec<(u64, Vec<i64>, usize)> {
-        let summarize = |bucket: Bucket| {
+    pub(super) fn summary(&self) -> Vec<(u64, Vec<i64>, usize)> {
+        let summarize = |bucket: &Bucket| {
             let offsets = bucket.backlogs.iter().map(|backlog| backlog.value);
             (
                 bucket.start / crate::testing::SECOND,
@@ -148,6 +135,6 @@ impl Payload {
                 bucket.stats.len(),
             )
         };
-        self.buckets.into_values().map(summarize).collect()
+        self.buckets.values().map(summarize).collect()
     }
 }

@@ -1,13 +1,14 @@
 //! What the sidecar tells its owner.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::mem::{self, Discriminant};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::payload::Payload;
+use super::parcel::Parcel;
+use crate::service::Service;
 use crate::{AgentError, DropCounts, DropReason, FrameError, SegmentError};
 
 /// With these, a problem whose text never stops changing cannot fill a log.
@@ -26,9 +27,12 @@ pub struct Stats {
     pub backlogs: u64,
     /// Checkpoints in those payloads, counted as they were recorded.
     pub checkpoints: u64,
+    /// Of those checkpoints, the ones that Datadog may have counted more than once: they were resent
+    /// after no answer, a 502, a 504 or a crash.
+    pub maybe_twice: u64,
     /// Valid messages from the socket.
     pub socket_messages: u64,
-    /// Times that a drain was due, and put off because the queue to the agent was full.
+    /// Times that a drain was due, and put off because its service's queue to the agent was full.
     pub deferred_drains: u64,
     /// Of the socket's messages, those whose service could have no tables, because
     /// [`max_services`](crate::Config::max_services) others had. They are sent like any other.
@@ -71,6 +75,12 @@ pub enum Problem {
     /// A service has to stay on the socket, because this many have tables.
     #[error("the limit on services with tables ({0}) is reached: the others use the socket")]
     ServiceCap(usize),
+    /// What is waiting to be sent could not be saved. It is still sent, but a crash would lose it.
+    #[error("cannot save what is waiting to be sent: {0}")]
+    NoSpool(std::io::Error),
+    /// What a crashed sidecar saved could not be read.
+    #[error("cannot read what the last sidecar saved: {0}")]
+    BadSpool(std::io::Error),
 }
 
 /// The problems of one kind, thinned out so that a long outage or a flood cannot fill a log.
@@ -101,8 +111,8 @@ impl Series {
 pub(super) struct Report {
     stats: Mutex<Stats>,
     series: Mutex<HashMap<Discriminant<Problem>, Series>>,
-    /// The failures since the agent last accepted a payload.
-    outage: Mutex<Series>,
+    /// The failures since all was last well, and the services that are being retried.
+    outage: Mutex<(Series, HashSet<Service>)>,
     /// The drops that have been announced, and when the last were.
     announced: Mutex<(DropCounts, Option<Instant>)>,
     on_problem: Box<dyn Fn(&Problem) + Send + Sync>,
@@ -134,8 +144,10 @@ impl Report {
         }
     }
 
-    pub(super) fn agent_failed(&self, error: AgentError, words: String) {
-        if lock(&self.outage).admit(format!("{error} {words}")) {
+    pub(super) fn agent_failed(&self, parcel: &Parcel, error: AgentError, words: String) {
+        let mut outage = lock(&self.outage);
+        outage.1.insert(parcel.service.clone());
+        if outage.0.admit(format!("{error} {words}")) {
             self.tell(&Problem::Agent(error));
             if !words.is_empty() {
                 self.tell(&Problem::AgentSaid(words));
@@ -143,15 +155,36 @@ impl Report {
         }
     }
 
-    pub(super) fn agent_accepted(&self, payload: &Payload) {
-        let failures = mem::take(&mut *lock(&self.outage)).count;
-        if failures > 0 {
-            self.tell(&Problem::Recovered(failures));
+    pub(super) fn agent_accepted(&self, parcel: &Parcel) {
+        let (series, failing) = &mut *lock(&self.outage);
+        failing.remove(&parcel.service);
+        if failing.is_empty() && series.count > 0 {
+            self.tell(&Problem::Recovered(mem::take(series).count));
         }
+        // Settled under the lock, so that the final counts cannot miss it.
         let mut stats = self.stats();
-        stats.payloads += 1;
-        stats.backlogs += payload.backlogs;
-        stats.checkpoints += payload.checkpoints;
+        if parcel.settle() {
+            stats.payloads += 1;
+            stats.backlogs += parcel.payload.backlogs;
+            stats.checkpoints += parcel.payload.checkpoints;
+            if parcel.is_in_doubt() {
+                stats.maybe_twice += parcel.payload.checkpoints;
+            }
+        }
+    }
+
+    /// Does nothing if the parcel has already been counted.
+    pub(super) fn gave_up(&self, parcel: &Parcel, reason: DropReason) {
+        lock(&self.outage).1.remove(&parcel.service);
+        let mut stats = self.stats();
+        if parcel.settle() {
+            stats.drops.add(reason, parcel.payload.records());
+        }
+    }
+
+    pub(super) fn unannounced(&self) -> DropCounts {
+        let announced = lock(&self.announced);
+        self.stats().drops.since(&announced.0)
     }
 
     /// Tells of the drops since the last time, unless that was less than `period` ago.

@@ -75,22 +75,19 @@ fn a_payload_that_was_turned_away_is_resent_whole() {
             (receiver.highest_of("t"), receiver.sketch_counts()),
             (Some(4), [1; 3])
         );
-        assert_eq!(stats.drops.total(), 0);
+        assert_eq!((stats.maybe_twice, stats.drops.total()), (0, 0));
     }
 }
 
 #[test]
-fn a_payload_that_may_have_arrived_is_resent_without_its_sketches() {
-    for first in [None, Some(504)] {
+fn a_payload_that_may_have_arrived_is_resent_whole_and_counted() {
+    for first in [None, Some(502), Some(504)] {
         let (receiver, stats) = send_after(first);
         assert_eq!(
             (receiver.highest_of("t"), receiver.sketch_counts()),
-            (Some(4), [0; 3])
+            (Some(4), [1; 3])
         );
-        assert_eq!(
-            (stats.drops.get(DropReason::InDoubt), stats.drops.total()),
-            (1, 1)
-        );
+        assert_eq!((stats.maybe_twice, stats.drops.total()), (1, 0));
     }
 }
 
@@ -165,29 +162,6 @@ fn a_url_that_cannot_work_is_refused_at_the_start() {
         let started = Sidecar::start(Config::new(unique_name(), url), |_| {});
         assert!(matches!(started, Err(StartError::AgentUrl(_))), "{url}");
     }
-}
-
-#[test]
-fn buckets_arrive_in_order_after_an_outage() {
-    // Each payload fails once more when the agent is back, which would shuffle a queue of retries.
-    let up = Arc::new(AtomicBool::new(false));
-    let (is_up, turn) = (Arc::clone(&up), AtomicBool::new(false));
-    let accepts = move || is_up.load(SeqCst) && turn.fetch_not(SeqCst);
-    let receiver = Receiver::start(move |_| Some(if accepts() { 200 } else { 503 })).unwrap();
-    let mut rig = Rig::new(&receiver, short_buckets);
-    let mut seconds = 0;
-    wait_until(|| {
-        seconds += 1;
-        rig.recorder
-            .record_offset_at(&produce("t"), 1, at(seconds))
-            .unwrap();
-        std::thread::sleep(Duration::from_millis(10));
-        rig.sidecar.stats().deferred_drains > 0
-    });
-    up.store(true, SeqCst);
-    rig.sidecar.stop();
-    let starts = Vec::from_iter(receiver.buckets().iter().map(|bucket| bucket.start));
-    assert!(starts.len() >= 5 && starts.is_sorted(), "{starts:?}");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod agent;
 mod commands;
+mod delivery;
 mod faults;
 #[path = "../../src/bin/dsm-backlog/demo/receiver.rs"]
 mod receiver;

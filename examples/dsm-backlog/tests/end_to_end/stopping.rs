@@ -25,18 +25,11 @@ fn a_stop_does_not_wait_for_a_hung_agent_and_counts_what_is_left() {
         .unwrap();
     let _first_request = hung.accept().unwrap();
     let recorded = rig.fill_outbox();
-    let problems = rig.problems.clone();
     let drops = rig.sidecar.stop().drops;
     assert_eq!(
-        (
-            drops.get(DropReason::InDoubt),
-            drops.get(DropReason::Undelivered),
-            drops.total()
-        ),
-        (1, recorded, recorded + 1)
+        (drops.get(DropReason::Undelivered), drops.total()),
+        (recorded + 1, recorded + 1)
     );
-    let problems = problems.lock().unwrap().join("\n");
-    assert!(problems.contains("gave up waiting"), "{problems}");
     std::fs::remove_file(path).unwrap();
 }
 
@@ -57,7 +50,9 @@ fn a_second_signal_ends_the_stop() {
     sidecar.signal(Signal::TERM);
     wait_until(|| !name.socket().exists());
     assert_eq!(sidecar.end(Signal::INT), (Some(130), String::new()));
-    Process::sidecar(&name, &accepting(), &[]).stop(Signal::TERM);
+    let receiver = accepting();
+    Process::sidecar(&name, &receiver, &[]).stop(Signal::TERM);
+    assert_eq!(receiver.highest_of("t"), Some(1));
     assert_nothing_left(&name);
 }
 

@@ -73,7 +73,9 @@ pub fn assert_nothing_left(name: &Name) {
         .flatten();
     let of_service = format!("{}+", name.segment());
     assert!(!segments.any(|file| file.path().to_string_lossy().contains(&of_service)));
-    assert!(!name.socket().exists() && !name.socket().with_extension("lock").exists());
+    for extension in ["sock", "lock", "saved", "taken", "draft"] {
+        assert!(!name.socket().with_extension(extension).exists());
+    }
 }
 
 pub fn accepting() -> Receiver {

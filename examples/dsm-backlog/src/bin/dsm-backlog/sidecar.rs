@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{process, thread};
 
 use clap::{ArgMatches, Command, value_parser};
-use dsm_backlog::{Config, Sidecar, StartError, Stats};
+use dsm_backlog::{Config, DropReason, Sidecar, StartError, Stats};
 use signal_hook::consts::SIGHUP;
 use signal_hook::iterator::Signals;
 
@@ -73,15 +73,25 @@ pub fn run(args: &ArgMatches) -> Result {
     signals.forever().next();
     // If there is no thread to be had, the stop still ends by its own deadline.
     let _ = thread::Builder::new().spawn(|| exit_on_next(signals));
-    let _ = print(summary(&sidecar.stop()));
-    Ok(())
+    let stats = sidecar.stop();
+    let _ = print(summary(&stats));
+    let unsent = [DropReason::Undelivered, DropReason::Rejected].map(|why| stats.drops.get(why));
+    match unsent {
+        [0, 0] => Ok(()),
+        [undelivered, rejected] => Err(format!(
+            "not everything was sent: undelivered={undelivered} rejected={rejected}"
+        )
+        .into()),
+    }
 }
 
 fn exit_on_next(mut signals: Signals) {
     // A closing terminal sends SIGHUP twice, and nobody is in a hurry then.
     if let Some(signal) = signals.forever().find(|&signal| signal != SIGHUP) {
         thread::sleep(SECOND_SIGNAL_GRACE);
-        warn("second signal: exiting now, so what was drained and not yet sent is lost");
+        warn(
+            "second signal: exiting now, and leaving what is unsent to the next sidecar of this name",
+        );
         process::exit(128 + signal);
     }
 }
@@ -91,6 +101,9 @@ pub fn summary(stats: &Stats) -> String {
         "sent: payloads={} backlogs={} checkpoints={}\ndropped: {}\n",
         stats.payloads, stats.backlogs, stats.checkpoints, stats.drops
     );
+    if stats.maybe_twice > 0 {
+        summary += &format!("resent: maybe_twice={}\n", stats.maybe_twice);
+    }
     if stats.over_service_cap > 0 {
         summary += &format!("by socket: over_service_cap={}\n", stats.over_service_cap);
     }

@@ -4,20 +4,24 @@ use std::time::UNIX_EPOCH;
 
 use super::*;
 use crate::backlog::BacklogKey;
-use crate::service::Service;
-use crate::sidecar::payload::Payload;
 use crate::testing::{SECOND, topic_key, unique_name};
 use crate::{Checkpoint, DropReason, Name, Recorder, Route, segment};
 
-fn summary(batch: Batch) -> Vec<(u64, Vec<i64>, usize)> {
-    batch.into_values().flat_map(Payload::summary).collect()
+fn summary(parcel: Arc<Parcel>) -> Vec<(u64, Vec<i64>, usize)> {
+    parcel.payload.summary()
 }
 
 struct Rig {
     name: Name,
     collector: Collector,
-    outbox: MpscQueue<Batch>,
+    outbox: MpscQueue<Arc<Parcel>>,
     recorder: Recorder,
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.collector.spool.remove();
+    }
 }
 
 impl Rig {
@@ -27,7 +31,12 @@ impl Rig {
         let layout = Layout::new(config.bucket, config.tables).unwrap();
         let outbox = MpscQueue::new(1);
         let report = Arc::new(Report::new(|_| {}));
-        let mut collector = Collector::new(&config, layout, outbox.sender(), report);
+        crate::name::create_directory().unwrap();
+        let (spool, left) = Spool::open(&config.name, Arc::clone(&report)).unwrap();
+        let producer = outbox.producer();
+        let queues = Box::new(move |_: &_, _| Some(producer.clone()));
+        let mut collector =
+            Collector::new(&config, layout, queues, (Arc::new(spool), left), report);
         collector.create_segment().unwrap();
         let recorder = Recorder::new(&config.name);
         Self {
@@ -111,7 +120,9 @@ fn a_clock_step_neither_misdates_nor_strands_a_bucket() {
 #[test]
 fn a_full_outbox_leaves_the_offsets_in_shared_memory() {
     let mut rig = Rig::new(|_| {});
-    rig.outbox.try_push(Batch::default()).unwrap();
+    rig.outbox
+        .try_push(Parcel::new(Service::default(), Default::default()))
+        .unwrap();
     rig.by_table(100, 5);
     rig.flush(200);
     assert_eq!(rig.collector.report.stats().deferred_drains, 1);
@@ -174,4 +185,53 @@ fn either_table_keeps_a_pair_and_a_buckets_time_with_neither_retires_it() {
         );
     }
     assert_eq!(segment::of_services(&rig.name).count(), 0);
+}
+
+#[test]
+fn a_service_that_has_filled_its_room_leaves_others_theirs() {
+    let mut rig = Rig::new(|config| (config.max_pending_backlogs, config.tables.backlogs) = (1, 1));
+    rig.by_socket(0, "a", 1);
+    rig.by_socket(0, "b", 1);
+    let key = BacklogKey::read(&topic_key("a")).unwrap();
+    let offset = Box::new(Message::Offset {
+        time: 0,
+        offset: 1,
+        key,
+    });
+    let other = Service::new(["other", "", ""]).unwrap();
+    rig.collector
+        .pending
+        .add_message(Message::ForService(other, offset), 1);
+    assert_eq!(rig.collector.pending.copy().len(), 2);
+    assert_eq!(rig.collector.pending.drops.total(), 1);
+}
+
+#[test]
+fn a_successor_gets_what_was_saved_and_counts_the_rest() {
+    let mut rig = Rig::new(|_| {});
+    rig.by_table(100, 5);
+    rig.by_socket(110, "a", 6);
+    rig.flush(110);
+    rig.collector.spool.note_taken(Source::Socket, 3);
+    rig.collector.spool.note_taken(Source::Tables, 1);
+    let report = Arc::new(Report::new(|_| {}));
+    let (_, left) = Spool::open(&rig.name, Arc::clone(&report)).unwrap();
+    assert_eq!(
+        Vec::from_iter(left.into_iter().map(|it| (it.is_in_doubt(), summary(it)))),
+        [
+            (true, vec![(100, vec![5], 0)]),
+            (false, vec![(110, vec![6], 0)])
+        ]
+    );
+    assert_eq!(report.stats().drops.above_zero(), "bad_segment=1 crashed=3");
+
+    std::fs::write(rig.name.lock_file().with_extension("saved"), [2; 20]).unwrap();
+    let report = Arc::new(Report::new(|_| {}));
+    assert!(
+        Spool::open(&rig.name, Arc::clone(&report))
+            .unwrap()
+            .1
+            .is_empty()
+    );
+    assert!(report.stats().drops.get(DropReason::BadSegment) > 0);
 }
