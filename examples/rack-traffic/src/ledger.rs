@@ -7,6 +7,7 @@ use permitq::{MpscQueue, WorkQueue};
 use crate::collector::Delta;
 use crate::meter::Meter;
 use crate::rate::{SampledRate, Sampling};
+use crate::readings::Readings;
 use crate::series::{BrokerKey, ClientKey, Direction, Series, Subject};
 use crate::{BrokerTraffic, ClientTraffic, Flow, Registry, Snapshot, TopicTraffic, WireTraffic};
 
@@ -32,8 +33,9 @@ impl Ledger {
 
     /// Drains the queue and reads every figure. Bytes still in the counters are not in it.
     pub fn snapshot(&mut self) -> Snapshot {
+        let before = self.accounts.registry.readings();
         self.drain();
-        self.accounts.snapshot()
+        self.accounts.snapshot(&before)
     }
 }
 
@@ -152,14 +154,23 @@ impl Accounts {
         }
     }
 
-    pub(crate) fn snapshot(&mut self) -> Snapshot {
+    /// `before` is from before the latest booking: a reading taken since may not be booked yet.
+    pub(crate) fn snapshot(&mut self, before: &BTreeMap<ClientKey, Readings>) -> Snapshot {
+        let mut readings = self.registry.readings();
+        for (key, now) in &mut readings {
+            now.pending = now.pending.max(before.get(key).map_or(1, |r| r.pending));
+        }
         self.adopt_new_series();
         let now = self.registry.clock().now_millis();
         let (series, max_series) = self.registry.usage();
-        let clients = self
-            .client_positions
-            .iter()
-            .map(|(key, &position)| self.clients[position].read(key, now, self.sampling));
+        let clients = self.client_positions.iter().map(|(key, &position)| {
+            // Wire series come just before their first reading is noted.
+            let readings = readings.get(key).copied().unwrap_or(Readings {
+                pending: 1,
+                missed: 0,
+            });
+            self.clients[position].read(key, readings, now, self.sampling)
+        });
         let brokers = self.brokers.iter().map(|(key, meters)| BrokerTraffic {
             id: key.id,
             rack: self.registry.broker_rack(key),
@@ -176,7 +187,13 @@ impl Accounts {
 }
 
 impl ClientAccount {
-    fn read(&self, key: &ClientKey, now: u64, sampling: Sampling) -> ClientTraffic {
+    fn read(
+        &self,
+        key: &ClientKey,
+        readings: Readings,
+        now: u64,
+        sampling: Sampling,
+    ) -> ClientTraffic {
         let mut topics: Vec<_> = self
             .topics
             .iter()
@@ -196,6 +213,8 @@ impl ClientAccount {
             wire: self.wire.as_ref().map(|[sent, received]| WireTraffic {
                 sent: sent.read(now, sampling),
                 received: received.read(now, sampling),
+                pending_readings: readings.pending,
+                missed_readings: readings.missed,
             }),
         }
     }

@@ -10,6 +10,7 @@ mod meter;
 mod monitor;
 mod output;
 mod rate;
+mod readings;
 mod registry;
 mod series;
 mod snapshot;

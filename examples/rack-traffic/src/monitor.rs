@@ -97,7 +97,11 @@ impl Monitor {
     ///
     /// If a clock given to [`Config::clock`] has panicked.
     pub fn snapshot(&self) -> Snapshot {
+        let before = self.registry.readings();
         self.worker.flush(Duration::MAX).expect(CLOCK_PANICKED);
-        self.accounts.lock().expect(CLOCK_PANICKED).snapshot()
+        self.accounts
+            .lock()
+            .expect(CLOCK_PANICKED)
+            .snapshot(&before)
     }
 }

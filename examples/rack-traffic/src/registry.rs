@@ -8,6 +8,7 @@ use foldhash::fast::RandomState;
 
 use crate::config::Clock;
 use crate::locality::named;
+use crate::readings::Readings;
 use crate::series::{BrokerKey, ClientKey, Direction, Series, Subject};
 use crate::{Config, Counter, Error, Flow, Locality, Role, Source};
 
@@ -33,6 +34,7 @@ struct Catalogue {
     charged: usize,
     clients: BTreeMap<ClientKey, Arc<Topics>>,
     brokers: BTreeMap<BrokerKey, Broker>,
+    readings: BTreeMap<ClientKey, Readings>,
 }
 
 impl Catalogue {
@@ -180,6 +182,10 @@ impl Registry {
         catalogue.brokers[key].rack.as_deref().map(str::to_owned)
     }
 
+    pub(crate) fn readings(&self) -> BTreeMap<ClientKey, Readings> {
+        self.catalogue().readings.clone()
+    }
+
     /// How many series there are, counting those that are outside the cap.
     pub(crate) fn series_count(&self) -> usize {
         self.catalogue().series.len()
@@ -260,6 +266,17 @@ impl Client {
                 )
             })
         })
+    }
+
+    /// Changes one hook's part of the readings, which the client's other hooks also add to.
+    pub(crate) fn replace_readings(&self, old: Readings, new: Readings) {
+        // Even with no byte counted, there must be a figure to call incomplete.
+        self.wire();
+        let mut catalogue = self.registry.catalogue();
+        let all = catalogue.readings.entry(self.topics.client.clone());
+        let all = all.or_default();
+        all.pending = all.pending - old.pending + new.pending;
+        all.missed = all.missed - old.missed + new.missed;
     }
 
     fn with_topic<R>(&self, name: &str, visit: impl FnOnce(&Counter) -> R) -> R {

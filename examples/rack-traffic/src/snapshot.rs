@@ -30,7 +30,7 @@ pub struct ClientTraffic {
     pub traffic: Traffic,
     /// Each topic.
     pub topics: Vec<TopicTraffic>,
-    /// What went over its connections, once its [`Hook`](crate::Hook) has been given statistics.
+    /// What went over its connections, if its [`Hook`](crate::Hook) has or expects statistics.
     pub wire: Option<WireTraffic>,
 }
 
@@ -42,6 +42,18 @@ pub struct WireTraffic {
     pub sent: Traffic,
     /// From the brokers to the client.
     pub received: Traffic,
+    /// How many clients have yet to take a [last reading](crate::Hook::last_reading). Their bytes
+    /// since their latest statistics are still to come.
+    pub pending_readings: usize,
+    /// How many clients went without one, or gave up waiting for it.
+    pub missed_readings: usize,
+}
+
+impl WireTraffic {
+    /// Whether every client has had its last reading. If not, the totals are lower bounds.
+    pub fn is_complete(&self) -> bool {
+        self.pending_readings == 0 && self.missed_readings == 0
+    }
 }
 
 /// A client's figures for one topic.

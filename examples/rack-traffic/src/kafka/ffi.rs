@@ -1,5 +1,7 @@
-//! What librdkafka knows and `rdkafka` does not wrap: which broker served a message, and which
-//! rack each broker is in. All of this crate's unsafe code is here.
+//! What librdkafka knows and `rdkafka` does not wrap: a client's name, which broker served a
+//! message, and which rack each broker is in.
+//!
+//! All of this crate's unsafe code is here.
 
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr::NonNull;
@@ -26,6 +28,13 @@ pub(super) fn serving_broker(message: &BorrowedMessage<'_>) -> Option<i32> {
     // lies inside the larger structure that this call reads.
     let id = unsafe { sys::rd_kafka_message_broker_id(message.ptr()) };
     (id >= 0).then_some(id)
+}
+
+/// The name that `client` has in its statistics.
+pub(super) fn client_name<C: ClientContext>(client: &Client<C>) -> String {
+    // SAFETY: `client` keeps the handle alive, and the name is a C string inside the handle that
+    // is written only when it is made.
+    unsafe { copy_string(sys::rd_kafka_name(client.native_ptr())) }.unwrap_or_default()
 }
 
 /// Asks `broker` for every broker's rack. The default target, the controller, may not be reachable.

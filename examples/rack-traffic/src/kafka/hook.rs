@@ -1,6 +1,9 @@
 //! Counts each message, and each byte on the wire, under the broker at the other end.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::message::{BorrowedMessage, DeliveryResult};
@@ -8,11 +11,14 @@ use rdkafka::producer::ProducerContext;
 use rdkafka::{ClientConfig, ClientContext, Message, Statistics};
 
 use super::ffi;
+use super::moment::Moment;
+use super::reporters::Reporters;
 use super::wire::WireTotals;
 use crate::{Client, Error, Locality, Racks, Registry, Role};
 
 /// librdkafka's `client.id` when none is set.
 const DEFAULT_CLIENT_ID: &str = "rdkafka";
+const POLL_PAUSE: Duration = Duration::from_millis(1);
 
 /// Counts one `rdkafka` client's messages and wire bytes.
 ///
@@ -20,11 +26,25 @@ const DEFAULT_CLIENT_ID: &str = "rdkafka";
 /// of a `BaseProducer` or `ThreadedProducer`, it also counts messages. For a consumer's messages,
 /// call [`record`](Self::record). A context of your own calls `record` from its `delivery`, and
 /// [`record_statistics`](Self::record_statistics) from its `stats`.
+///
+/// Call [`last_reading`](Self::last_reading) before the client goes.
 #[derive(Clone, Debug)]
 pub struct Hook {
     client: Client,
     racks: Racks,
-    wire: Arc<Mutex<WireTotals>>,
+    wire: Arc<Wire>,
+}
+
+#[derive(Debug)]
+struct Wire {
+    totals: Mutex<WireTotals>,
+    reporters: Mutex<Reporters>,
+    /// No message has been seen since a last reading. It keeps `record` off the locks.
+    is_read: AtomicBool,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Hook {
@@ -67,9 +87,13 @@ impl Hook {
     /// A hook for a client that you registered, such as one whose rack is not in `client.rack`.
     pub fn new(client: Client, racks: &Racks) -> Self {
         Self {
+            wire: Arc::new(Wire {
+                totals: Mutex::default(),
+                reporters: Mutex::new(Reporters::new(client.clone())),
+                is_read: AtomicBool::new(false),
+            }),
             client,
             racks: racks.clone(),
-            wire: Arc::default(),
         }
     }
 
@@ -81,7 +105,14 @@ impl Hook {
     ) -> Result<Self, Error> {
         let id = config.get("client.id").unwrap_or(DEFAULT_CLIENT_ID);
         let client = registry.client(role, id, config.get("client.rack"))?;
-        Ok(Self::new(client, racks))
+        let hook = Self::new(client, racks);
+        // A client that goes before its first report must not pass for one that has none to give.
+        let interval =
+            (config.create_native_config()).and_then(|native| native.get("statistics.interval.ms"));
+        if interval.is_ok_and(|millis| millis != "0") {
+            lock(&hook.wire.reporters).expect_one();
+        }
+        Ok(hook)
     }
 
     /// Counts the key and value of a message that was consumed or successfully delivered.
@@ -89,6 +120,9 @@ impl Hook {
         let locality = self.locality(ffi::serving_broker(message));
         let bytes = message.key_len() as u64 + message.payload_len() as u64;
         self.client.add(message.topic(), locality, bytes);
+        if self.wire.is_read.load(Relaxed) && self.wire.is_read.swap(false, Relaxed) {
+            lock(&self.wire.reporters).expect_one();
+        }
     }
 
     /// Counts the wire bytes that a client has moved since its last statistics.
@@ -106,13 +140,43 @@ impl Hook {
     /// ```
     pub fn record_statistics(&self, statistics: &Statistics) {
         let counters = self.client.wire();
-        let mut totals = self.wire.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut totals = lock(&self.wire.totals);
         totals.advance(statistics, |broker, bytes| {
             let locality = self.locality(broker);
             for (counter, bytes) in counters.iter().zip(bytes) {
                 counter.add(locality, bytes);
             }
         });
+        lock(&self.wire.reporters).note(statistics);
+    }
+
+    /// Waits for a statistics report that `client` makes after this call, so that its wire bytes
+    /// are complete. Returns whether one came within `timeout`. If not, snapshots say so.
+    ///
+    /// First flush a producer, or pause a consumer. librdkafka reports only on its timer, so
+    /// `timeout` must exceed `statistics.interval.ms`: by a second, on systems other than Linux.
+    ///
+    /// `poll` is called again and again, and must poll the client without blocking for long. It
+    /// has nothing to do for a `ThreadedProducer` or `FutureProducer`, or while another thread polls.
+    pub fn last_reading<C: ClientContext>(
+        &self,
+        client: &rdkafka::client::Client<C>,
+        timeout: Duration,
+        mut poll: impl FnMut(),
+    ) -> bool {
+        let (name, asked, started) = (ffi::client_name(client), Moment::now(), Instant::now());
+        loop {
+            poll();
+            let mut reporters = lock(&self.wire.reporters);
+            let is_read = reporters.has_reported_since(&name, asked);
+            if is_read || started.elapsed() >= timeout {
+                reporters.finish(&name, is_read);
+                self.wire.is_read.store(is_read, Relaxed);
+                return is_read;
+            }
+            drop(reporters);
+            thread::sleep(POLL_PAUSE);
+        }
     }
 
     fn locality(&self, broker: Option<i32>) -> Locality {

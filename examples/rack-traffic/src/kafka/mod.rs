@@ -4,7 +4,9 @@
 mod ffi;
 mod hook;
 mod lookup;
+mod moment;
 mod racks;
+mod reporters;
 mod wire;
 
 pub use hook::Hook;

@@ -3,7 +3,7 @@
 use serde_json::{Map, json};
 
 use super::mbean::{MBean, Value, mbeans};
-use crate::Snapshot;
+use crate::{ClientTraffic, Snapshot};
 
 /// Raised only when a field changes its meaning or goes away.
 const VERSION: u32 = 1;
@@ -16,10 +16,21 @@ impl Snapshot {
             "series": self.series,
             "max_series": self.max_series,
             "warnings": self.warnings(),
+            "incomplete_wire": self.clients.iter().filter_map(incomplete).collect::<Vec<_>>(),
             "mbeans": mbeans(self).map(mbean_json).collect::<Vec<_>>(),
         });
         format!("{document:#}\n")
     }
+}
+
+fn incomplete(client: &ClientTraffic) -> Option<serde_json::Value> {
+    let wire = client.wire.filter(|wire| !wire.is_complete())?;
+    Some(json!({
+        "role": client.role.name(),
+        "client_id": client.id,
+        "pending_readings": wire.pending_readings,
+        "missed_readings": wire.missed_readings,
+    }))
 }
 
 fn mbean_json(mbean: MBean) -> serde_json::Value {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use prometheus::TextEncoder;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
+use super::OTHER;
 use super::mbean::{Value, mbeans};
 use crate::Snapshot;
 
@@ -39,10 +40,49 @@ impl Snapshot {
             family
         });
 
-        let families: Vec<_> = families.into_values().chain(usage).collect();
+        let families: Vec<_> = families
+            .into_values()
+            .chain(usage)
+            .chain(readings(self))
+            .collect();
         let text = TextEncoder::new().encode_to_string(&families);
         text.expect("every family has a name and a sample")
     }
+}
+
+fn readings(snapshot: &Snapshot) -> Option<MetricFamily> {
+    let help = "Clients with no last reading, whose wire bytes are incomplete.";
+    let mut family = family(
+        "rack_traffic_wire_incomplete_clients",
+        MetricType::GAUGE,
+        help.to_owned(),
+    );
+    for client in &snapshot.clients {
+        let Some(wire) = client.wire else { continue };
+        for (reading, count) in [
+            ("pending", wire.pending_readings),
+            ("missed", wire.missed_readings),
+        ] {
+            let mut labels = vec![
+                ("role", client.role.name().to_owned()),
+                (
+                    "client_id",
+                    client.id.as_deref().unwrap_or(OTHER).to_owned(),
+                ),
+                ("reading", reading.to_owned()),
+            ];
+            labels.extend(
+                client
+                    .id
+                    .is_none()
+                    .then(|| ("overflow", "client".to_owned())),
+            );
+            family
+                .mut_metric()
+                .push(sample(&labels, Value::Rate(count as f64)));
+        }
+    }
+    (!family.get_metric().is_empty()).then_some(family)
 }
 
 fn family(name: &str, kind: MetricType, help: String) -> MetricFamily {

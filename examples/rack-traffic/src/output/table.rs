@@ -22,7 +22,10 @@ impl Snapshot {
         if self.clients.iter().any(|client| client.wire.is_some()) {
             let rows = self.clients.iter().filter_map(wire_rows).flatten();
             let table = lay_out(&["ROLE", "CLIENT", "RACK", "DIRECTION"], rows);
-            sections.push(format!("On the wire (encoded and compressed):\n{table}"));
+            let notes: String = self.clients.iter().filter_map(incomplete).collect();
+            sections.push(format!(
+                "On the wire (encoded and compressed):\n{table}{notes}"
+            ));
         }
         for brokers in self.brokers.chunk_by(|a, b| a.source == b.source) {
             let title = match brokers[0].source {
@@ -67,6 +70,17 @@ fn wire_rows(client: &ClientTraffic) -> Option<[Row; 2]> {
         client_row(client, "sent", wire.sent.total),
         client_row(client, "received", wire.received.total),
     ])
+}
+
+fn incomplete(client: &ClientTraffic) -> Option<String> {
+    let (role, id) = (client.role.name(), client.id.as_deref().unwrap_or(OTHER));
+    let note = || {
+        format!(
+            "incomplete: {role} {} has had no last reading\n",
+            printable(id)
+        )
+    };
+    (!client.wire?.is_complete()).then(note)
 }
 
 fn broker_rows(broker: &BrokerTraffic) -> [Row; Flow::ALL.len()] {

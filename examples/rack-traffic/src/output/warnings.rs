@@ -1,6 +1,6 @@
 //! What an operator should look into.
 
-use super::printable;
+use super::{OTHER, printable};
 use crate::{ClientTraffic, Role, Snapshot, Split};
 
 /// Fewer wire bytes than this may be nothing but requests for metadata.
@@ -8,9 +8,11 @@ const TELLING_WIRE_BYTES: u64 = 100_000;
 
 impl Snapshot {
     /// A sentence for each client that has no rack, or whose bytes are mostly cross rack or mostly
-    /// unknown, and one if the cap on series has been reached. The wording may change.
+    /// unknown, or that missed a last reading, and one if the cap on series has been reached.
+    /// The wording may change.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<_> = self.clients.iter().filter_map(client_warning).collect();
+        warnings.extend(self.clients.iter().filter_map(missed_reading));
         let mut topics = self.clients.iter().flat_map(|client| &client.topics);
         if topics.any(|topic| topic.name.is_none()) || self.brokers.iter().any(|b| b.id.is_none()) {
             warnings.push(format!(
@@ -20,6 +22,18 @@ impl Snapshot {
         }
         warnings
     }
+}
+
+fn missed_reading(client: &ClientTraffic) -> Option<String> {
+    let missed = client.wire?.missed_readings;
+    let id = printable(client.id.as_deref().unwrap_or(OTHER));
+    (missed > 0).then(|| {
+        format!(
+            "the wire bytes of {} {id} are incomplete: no last reading from {missed} of its \
+             clients; one takes up to statistics.interval.ms",
+            client.role.name()
+        )
+    })
 }
 
 fn client_warning(client: &ClientTraffic) -> Option<String> {

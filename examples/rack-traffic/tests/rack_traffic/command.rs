@@ -112,6 +112,7 @@ fn produce(producer: &BaseProducer, sizes: &[usize]) {
 #[test]
 fn the_table_shows_the_saving() {
     let table = report("");
+    assert!(!table.contains("incomplete"), "{table}");
     let words = table.split_whitespace().collect::<Vec<_>>().join(" ");
     for expected in [
         "producer shop rack-a orders 600,000 200,000 400,000 0 33.3%",
@@ -351,4 +352,50 @@ fn bad_input_is_an_error_that_names_the_cause() {
     assert_fails(&format!("{own} --topic t --rack a -X oops"), "KEY=VALUE");
     assert_fails(&format!("{own} --topic t --rack a -X oops=1"), "oops");
     assert_fails(&format!("{own} --topic missing --rack a"), "Unknown topic");
+}
+
+#[test]
+fn the_shortest_run_has_both_readers_and_all_their_wire_bytes() {
+    let (_cluster, config) = cluster(&["a"]);
+    produce(&config.create().unwrap(), &[500_000]);
+    let servers = format!(" {} ", config.get("bootstrap.servers").unwrap());
+    let mut command = demo("--duration 0.001 --format prometheus");
+    command.args([
+        "--bootstrap-servers",
+        &servers,
+        "--topic",
+        &format!("{TOPIC} "),
+    ]);
+    command.args(["--rack", "a ", "-X", " fetch.wait.max.ms = 20 "]);
+    let output = start(&mut command).wait_with_output().unwrap();
+    assert!(
+        !String::from_utf8_lossy(&output.stderr).contains("warning"),
+        "{output:?}"
+    );
+    let metrics = String::from_utf8(output.stdout).unwrap();
+    for reader in ["leader-reader", "follower-reader"] {
+        assert_eq!(consumed(&metrics, reader, "_in_rack"), Some(500_000));
+        let name =
+            format!(r#"kafka_consumer_incoming_byte_total{{client_id="{reader}",rack="a"}} "#);
+        let wire = metrics.lines().find_map(|line| line.strip_prefix(&name));
+        assert!(wire.unwrap().parse::<u64>().unwrap() > 500_000, "{metrics}");
+    }
+}
+
+#[test]
+fn an_idle_reader_and_a_missed_reading_are_pointed_out() {
+    let (_cluster, config) = cluster(&["a"]);
+    let arguments = format!(
+        "{} --duration 0.01 -X statistics.interval.ms=600000",
+        own_cluster(&config)
+    );
+    let output = start(&mut demo(&arguments)).wait_with_output().unwrap();
+    let [table, messages] = [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());
+    for reader in ["leader-reader", "follower-reader"] {
+        assert!(messages.contains(&format!("by {reader}")), "{messages}");
+        assert!(
+            table.contains(&format!("{reader} are incomplete")),
+            "{table}"
+        );
+    }
 }

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use rack_traffic::{Config, Hook, Monitor, Racks, Role, Snapshot, Split};
-use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use rdkafka::producer::{BaseProducer, BaseRecord, FutureProducer, FutureRecord, Producer};
 use rdkafka::statistics::Broker;
 use rdkafka::util::AsyncRuntime;
 use rdkafka::{ClientContext, Statistics};
@@ -40,7 +40,7 @@ fn report(client: &str, connections: &[(i32, &str, u64, u64)]) -> Statistics {
 fn hooked(role: Role) -> (Rig, Hook) {
     let (_cluster, config) = cluster(&["a", "b"]);
     let racks = Racks::default();
-    let producer: rdkafka::producer::BaseProducer = config.create().unwrap();
+    let producer: BaseProducer = config.create().unwrap();
     racks.refresh(producer.client(), PATIENCE).unwrap();
     // Wire series need no place beyond their client's own.
     let rig = Rig::new(Config::default().max_series(1));
@@ -176,4 +176,101 @@ fn a_future_producers_bytes_are_counted_as_they_were_compressed() {
             .contains("sends 57% of its bytes across racks");
         assert_eq!(warned, codec == "none", "{}", snapshot.to_table());
     }
+}
+
+/// Five producers that send 1.2 MB each, and go with or without a last reading.
+fn short_producers(interval_ms: &str, patience: Option<Duration>) -> Snapshot {
+    let (_cluster, mut config) = cluster(&["a"]);
+    config
+        .set("client.rack", "a")
+        .set("statistics.interval.ms", interval_ms);
+    let monitor = Monitor::start(&Config::default()).unwrap();
+    let racks = Racks::watch(&config, PATIENCE).unwrap();
+    for _ in 0..5 {
+        let hook = Hook::producer(monitor.registry(), &racks, &config).unwrap();
+        let producer: BaseProducer<_> = config.create_with_context(hook).unwrap();
+        // Reports from before the messages are left waiting, and must not pass for the last.
+        thread::sleep(Duration::from_millis(120));
+        let send = || {
+            let record = BaseRecord::<(), _>::to(TOPIC).payload(&[b'x'; 100_000]);
+            assert!(producer.send(record).is_ok());
+        };
+        (0..12).for_each(|_| send());
+        while producer.in_flight_count() > 0 {
+            producer.poll(Duration::ZERO);
+        }
+        assert!(!monitor.snapshot().clients[0].wire.unwrap().is_complete());
+        if let Some(patience) = patience {
+            let poll = || producer.poll(Duration::ZERO);
+            let is_read = producer
+                .context()
+                .last_reading(producer.client(), patience, poll);
+            assert_eq!(is_read, patience == PATIENCE);
+        }
+    }
+    monitor.snapshot()
+}
+
+#[test]
+fn a_last_reading_completes_a_short_producers_bytes() {
+    let snapshot = short_producers("100", Some(PATIENCE));
+    let wire = snapshot.clients[0].wire.unwrap();
+    assert!(wire.is_complete() && !snapshot.to_table().contains("incomplete"));
+    assert!(
+        (6_000_000..6_050_000).contains(&wire.sent.total.full()),
+        "{wire:?}"
+    );
+}
+
+#[test]
+fn every_format_says_when_a_last_reading_was_missed() {
+    for patience in [None, Some(Duration::from_millis(10))] {
+        let snapshot = short_producers("600000", patience);
+        let wire = snapshot.clients[0].wire.unwrap();
+        assert_eq!((wire.pending_readings, wire.missed_readings), (0, 5));
+        assert!(snapshot.warnings()[0].contains("no last reading from 5"));
+        assert!(snapshot.to_table().contains("incomplete: producer rdkafka"));
+        let document: Value = serde_json::from_str(&snapshot.to_json()).unwrap();
+        assert_eq!(document["incomplete_wire"][0]["missed_readings"], 5);
+        assert!(
+            snapshot
+                .to_prometheus()
+                .contains(r#"client_id="rdkafka",reading="missed"} 5"#)
+        );
+    }
+}
+
+#[test]
+fn a_report_that_waited_in_the_queue_is_not_a_last_reading() {
+    let (_cluster, mut config) = cluster(&["a"]);
+    config.set("statistics.interval.ms", "20");
+    let monitor = Monitor::start(&Config::default()).unwrap();
+    let hook = Hook::producer(monitor.registry(), &Racks::default(), &config).unwrap();
+    let producer: BaseProducer<_> = config.create_with_context(hook.clone()).unwrap();
+    let send = || {
+        let record = BaseRecord::<(), _>::to(TOPIC).payload(&[b'x'; 100_000]);
+        assert!(producer.send(record).is_ok());
+    };
+    thread::sleep(Duration::from_millis(200));
+    send();
+    // Unlike a flush, this leaves the reports where they are.
+    eventually("the message", || {
+        let (_, end) = producer
+            .client()
+            .fetch_watermarks(TOPIC, 0, PATIENCE)
+            .ok()?;
+        (end == 1).then_some(())
+    });
+    assert!(hook.last_reading(producer.client(), PATIENCE, || {
+        producer.poll(Duration::ZERO)
+    }));
+    let wire = || monitor.snapshot().clients[0].wire.unwrap();
+    assert!(wire().sent.total.full() > 100_000);
+
+    send();
+    producer.flush(PATIENCE).unwrap();
+    assert!(
+        !wire().is_complete(),
+        "a later message calls for another reading"
+    );
 }

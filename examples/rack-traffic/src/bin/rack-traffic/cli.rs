@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use clap::builder::NonEmptyStringValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 const OWN_CLUSTER_DURATION: Duration = Duration::from_secs(10);
@@ -47,7 +46,7 @@ fn demo_command() -> Command {
     let own = |name, value, help| {
         flag(name, value, help)
             .help_heading("Your own cluster (only read from)")
-            .value_parser(NonEmptyStringValueParser::new())
+            .value_parser(trimmed)
     };
     Command::new("demo")
         .about("Compare a consumer that reads from leaders with one that reads from its own rack")
@@ -124,5 +123,14 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
+    let key = trimmed(key).map_err(|_| "expected KEY=VALUE")?;
+    Ok((key, value.trim().to_owned()))
+}
+
+/// Racks are compared exactly, so a stray space would make every byte cross rack.
+fn trimmed(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("it is blank"),
+        text => Ok(text.to_owned()),
+    }
 }

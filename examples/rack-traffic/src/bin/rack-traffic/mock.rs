@@ -6,13 +6,13 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rack_traffic::{ClientTraffic, Hook, Monitor, Racks};
+use rack_traffic::{Hook, Monitor, Racks};
 use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use crate::Result;
-use crate::reader::{ReadFrom, Reader, Site};
+use crate::reader::{LAST_READING_TIMEOUT, ReadFrom, Reader, Site};
 use crate::replication::Replication;
 use crate::stop::Stop;
 use crate::survey::TIMEOUT;
@@ -68,32 +68,10 @@ pub fn run(monitor: &Monitor, stop: &Stop) -> Result<()> {
     loop {
         streams.iter_mut().try_for_each(Stream::round)?;
         if stop.is_due(started) {
-            return await_statistics(monitor, &streams);
+            return streams.iter().try_for_each(Stream::finish);
         }
         thread::sleep(ROUND_INTERVAL);
     }
-}
-
-/// Wire bytes come with librdkafka's next statistics. Nothing here is compressed, so they are
-/// behind for as long as they are fewer than the messages' own.
-fn await_statistics(monitor: &Monitor, streams: &[Stream]) -> Result<()> {
-    let has_caught_up = |client: &ClientTraffic| {
-        let wire = client
-            .wire
-            .map(|wire| wire.sent.total.full().max(wire.received.total.full()));
-        wire > Some(client.traffic.total.full())
-    };
-    let started = Instant::now();
-    while started.elapsed() < ROUND_TIMEOUT {
-        for stream in streams {
-            stream.producer.poll(Duration::ZERO);
-            stream.reader.poll(STATISTICS_INTERVAL)?;
-        }
-        if monitor.snapshot().clients.iter().all(has_caught_up) {
-            return Ok(());
-        }
-    }
-    Err("librdkafka's statistics never arrived".into())
 }
 
 /// A topic with its producer and its consumer.
@@ -129,6 +107,17 @@ impl Stream {
             reader,
             replication,
         })
+    }
+
+    /// Takes both clients' last readings.
+    fn finish(&self) -> Result<()> {
+        self.reader.pause()?;
+        let (hook, poll) = (self.producer.context(), || {
+            self.producer.poll(Duration::ZERO)
+        });
+        hook.last_reading(self.producer.client(), LAST_READING_TIMEOUT, poll);
+        self.reader.last_reading();
+        Ok(())
     }
 
     /// Sends the same number of messages to each partition, and reads them all back.

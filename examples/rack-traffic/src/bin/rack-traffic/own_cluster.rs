@@ -21,7 +21,9 @@ use crate::stop::Stop;
 use crate::survey::{Survey, Surveyor, TIMEOUT};
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
-/// The report's wire bytes are behind by up to this.
+/// How long `--duration` is put off for a reader that has yet to get its first message.
+const START_TIMEOUT: Duration = Duration::from_secs(5);
+/// A last reading takes up to this.
 const STATISTICS_INTERVAL_MS: &str = "250";
 const IDLE_PAUSE: Duration = Duration::from_millis(10);
 /// Messages to read between two looks at `Stop`, each of which is a system call.
@@ -55,12 +57,16 @@ pub fn run(cluster: &OwnCluster, registry: &Registry, stop: &Stop) -> Result<()>
         problems: BTreeSet::new(),
     });
     let mut surveyor = comparison.from_leaders.surveyor(&racks);
-    let Some((first, surveyor)) = unless_interrupted(stop, || (surveyor.survey(), surveyor))?
+    let other = comparison.from_own_rack.surveyor(&racks);
+    let Some((first, surveyor)) = unless_interrupted(stop, move || {
+        (surveyor.survey().inspect(|_| other.warm_up()), surveyor)
+    })?
     else {
         return Ok(());
     };
     let first = first?;
     warn_if_no_replica_is_near(&site, &first.assignment);
+    let is_empty = (first.ends.as_ref()).is_ok_and(|ends| ends.values().all(|&end| end == 0));
     comparison.follow(first)?;
     let mut surveys = keep_surveying(surveyor)?;
     note(format!(
@@ -68,13 +74,16 @@ pub fn run(cluster: &OwnCluster, registry: &Registry, stop: &Stop) -> Result<()>
         cluster.topic
     ));
 
-    let started = Instant::now();
-    let mut read_any = false;
-    while !stop.is_due(started) {
-        if (0..BURST).take_while(|_| comparison.poll()).count() > 0 {
-            read_any = true;
-        } else {
+    let assigned = Instant::now();
+    // Finding offsets and being sent to a follower can outlast a short run, so the clock waits.
+    let mut started = is_empty.then_some(assigned);
+    while !started.map_or_else(|| stop.is_interrupted(), |at| stop.is_due(at)) {
+        if (0..BURST).take_while(|_| comparison.poll()).count() == 0 {
             thread::sleep(IDLE_PAUSE);
+        }
+        if started.is_none() && (comparison.idle().is_empty() || assigned.elapsed() > START_TIMEOUT)
+        {
+            started = Some(Instant::now());
         }
         if let Some(survey) = surveys.try_take() {
             let followed = survey.and_then(|survey| comparison.follow(survey));
@@ -82,12 +91,26 @@ pub fn run(cluster: &OwnCluster, registry: &Registry, stop: &Stop) -> Result<()>
         }
     }
 
-    if !read_any {
-        let nothing = format!("no message was read from {:?}", cluster.topic);
-        if !comparison.problems.is_empty() {
-            return Err(nothing.into());
-        }
-        note(format!("warning: {nothing}"));
+    let paused = comparison.readers().map(Reader::pause);
+    for result in paused {
+        comparison.tolerate(result);
+    }
+    if config.get("statistics.interval.ms") != Some("0") {
+        comparison
+            .readers()
+            .into_iter()
+            .for_each(Reader::last_reading);
+    }
+
+    let idle = comparison.idle();
+    let nothing = format!("no message was read from {:?}", cluster.topic);
+    if idle.len() == comparison.readers().len() && !comparison.problems.is_empty() {
+        return Err(nothing.into());
+    }
+    for id in idle {
+        note(format!(
+            "warning: {nothing} by {id}, so the readers cannot be compared"
+        ));
     }
     Ok(())
 }
@@ -143,6 +166,16 @@ struct Comparison {
 }
 
 impl Comparison {
+    fn readers(&self) -> [&Reader; 2] {
+        [&self.from_leaders, &self.from_own_rack]
+    }
+
+    /// The readers that have had no message.
+    fn idle(&self) -> Vec<&'static str> {
+        let idle = self.readers().into_iter().filter(|r| !r.has_read());
+        idle.map(Reader::id).collect()
+    }
+
     fn follow(&mut self, Survey { assignment, ends }: Survey) -> Result<()> {
         let ends = self.tolerate(ends).unwrap_or_default();
         self.replication.count_from(ends);
@@ -153,7 +186,7 @@ impl Comparison {
 
     /// Returns whether either consumer had a message.
     fn poll(&mut self) -> bool {
-        let polled = [&self.from_leaders, &self.from_own_rack].map(|r| r.poll(Duration::ZERO));
+        let polled = self.readers().map(|r| r.poll(Duration::ZERO));
         let [from_leader, from_own_rack] = polled.map(|result| self.tolerate(result).flatten());
         // Both consumers see every message, and it was replicated only once.
         if let Some(record) = from_leader {

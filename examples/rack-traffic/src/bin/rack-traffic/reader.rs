@@ -1,5 +1,6 @@
 //! A hooked consumer of one topic. It joins no group and commits nothing.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,8 @@ use crate::survey::Surveyor;
 
 /// Starting this far back in each partition gives figures for a quiet topic too.
 const BACKLOG: i64 = 1000;
+/// The longest that the report waits for one client's statistics.
+pub const LAST_READING_TIMEOUT: Duration = Duration::from_secs(2);
 const MISSING_CODEC: &str = "its messages are most likely compressed with gzip or zstd, which need \
     a build with `--features rdkafka/libz,rdkafka/zstd`";
 
@@ -34,6 +37,8 @@ pub struct Site<'a> {
 }
 
 pub struct Reader {
+    id: &'static str,
+    has_read: Cell<bool>,
     consumer: Arc<BaseConsumer<Hook>>,
     topic: String,
     partitions: BTreeSet<i32>,
@@ -59,6 +64,8 @@ impl Reader {
         let client = site.registry.client(Role::Consumer, id, Some(site.rack))?;
         let hook = Hook::new(client, site.racks);
         Ok(Self {
+            id,
+            has_read: Cell::new(false),
             consumer: Arc::new(config.create_with_context(hook)?),
             topic: topic.to_owned(),
             partitions: BTreeSet::new(),
@@ -84,6 +91,27 @@ impl Reader {
         Ok(())
     }
 
+    pub fn id(&self) -> &'static str {
+        self.id
+    }
+
+    pub fn has_read(&self) -> bool {
+        self.has_read.get()
+    }
+
+    /// Stops fetching, so that no bytes follow the last reading.
+    pub fn pause(&self) -> Result<()> {
+        Ok(self.consumer.pause(&self.consumer.assignment()?)?)
+    }
+
+    /// Completes the wire bytes of a paused reader, or has the report say that they are not.
+    pub fn last_reading(&self) {
+        let hook = self.consumer.context();
+        // An error in fetching no longer matters.
+        let poll = || drop(self.poll(Duration::ZERO));
+        hook.last_reading(self.consumer.client(), LAST_READING_TIMEOUT, poll);
+    }
+
     /// Counts the next message. librdkafka's statistics arrive only during this call too.
     pub fn poll(&self, timeout: Duration) -> Result<Option<Record>> {
         let message = match self.consumer.poll(timeout).transpose() {
@@ -93,6 +121,7 @@ impl Reader {
             polled => polled?,
         };
         Ok(message.map(|message| {
+            self.has_read.set(true);
             self.consumer.context().record(&message);
             Record {
                 partition: message.partition(),

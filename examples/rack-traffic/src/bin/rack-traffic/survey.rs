@@ -41,6 +41,12 @@ impl Surveyor {
         }
     }
 
+    /// Has the consumer learn the leaders. Without them, librdkafka puts off its first fetch.
+    pub fn warm_up(&self) {
+        // The reader asks again by itself, and reports what goes wrong.
+        let _ = self.consumer.fetch_metadata(Some(&self.topic), TIMEOUT);
+    }
+
     pub fn survey(&mut self) -> Result<Survey> {
         let problem = |cause: String| format!("topic {:?}: {cause}", self.topic);
         let metadata = self.consumer.fetch_metadata(Some(&self.topic), TIMEOUT);
