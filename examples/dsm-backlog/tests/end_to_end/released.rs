@@ -148,3 +148,29 @@ fn a_worker_that_names_no_service_sends_the_same_frames() {
         assert_eq!(&buffer[..len], frame);
     }
 }
+
+/// Version 0.2.0's `record --service cart` sent offset 41 by the socket, and left 42 in a segment.
+#[test]
+fn a_named_services_frame_and_segment_are_sent() {
+    let (receiver, name) = (accepting(), unique_name());
+    let mut segment = GzDecoder::new(&include_bytes!("released/service-segment.gz")[..]);
+    let flags = OFlags::RDWR | OFlags::CREATE;
+    let path = name.segment() + "+ba9c9d0dc66cda34";
+    let file = shm::open(path, flags, Mode::RUSR | Mode::WUSR).unwrap();
+    std::io::copy(&mut segment, &mut File::from(file)).unwrap();
+    Process::sidecar(&name, &receiver, &[]).stop(Signal::TERM);
+
+    let sidecar = Process::sidecar(&name, &receiver, &[]);
+    let socket = UnixDatagram::unbound().unwrap();
+    (socket.send_to(include_bytes!("released/service.frame"), name.socket())).unwrap();
+    sidecar.stop(Signal::TERM);
+    let sent = receiver.payloads().into_iter().map(|payload| {
+        let offset = payload.stats[0].backlogs.as_ref().unwrap()[0].value;
+        (payload.service, offset)
+    });
+    assert_eq!(
+        Vec::from_iter(sent),
+        [("cart".into(), 42), ("cart".into(), 41)]
+    );
+    assert_nothing_left(&name);
+}
