@@ -75,10 +75,12 @@ fn a_service_that_the_agent_fails_holds_up_no_other() {
         bad.record_offset(&produce("t"), 1).unwrap();
         rig.sidecar.stats().deferred_drains > 10
     });
-    for offset in 1..=10 {
+    for offset in 1..=40 {
         good.record_offset(&produce("t"), offset).unwrap();
         wait_until(|| receiver.highest_of("t") == Some(offset));
     }
+    // In one queue, those successes would make the failing payloads look bad, and cost them.
+    assert_eq!(rig.sidecar.stats().drops.get(DropReason::Undelivered), 0);
     assert!(rig.sidecar.stop().drops.get(DropReason::Undelivered) > 0);
     let problems = rig.problems.lock().unwrap().join("\n");
     assert!(!problems.contains("again"), "{problems}");
