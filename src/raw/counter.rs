@@ -376,6 +376,7 @@ impl Counter {
         let is_spent = self.hot.word.fetch_update(Relaxed, Relaxed, spend).is_ok();
         if is_spent {
             // Release pairs with `redeem`, so that its store comes after the spending above.
+            // No model needs this Release: the wait list's lock orders the two as well.
             self.granted.fetch_add(count, Release);
         }
         is_spent
@@ -384,6 +385,7 @@ impl Counter {
     /// Hands over `count` of the places that have been granted, if there are that many.
     pub(super) fn redeem(&self, count: usize) -> bool {
         // Acquire pairs with `grant`.
+        // No model needs this Acquire: as there.
         (self
             .granted
             .fetch_update(Acquire, Relaxed, |granted| granted.checked_sub(count)))

@@ -96,6 +96,7 @@ impl Tally {
         // Release pairs with `freeze`, whose credit passes the slot's read on to the producers.
         // Acquire pairs with the `FreezeGuard` of whoever reopened: who defers a place sees the flag up, and so
         // is not refused that place.
+        // No model needs this Acquire: only the single consumer defers here, and it is the one that reopens.
         self.word.fetch_update(AcqRel, Relaxed, defer).is_ok()
     }
 

@@ -60,6 +60,7 @@ impl Drop for Hold {
         let is_last = |word| word / HOLDER == 1;
         let leave = |word| Some((word - HOLDER) & if is_last(word) { !AWAITED } else { !0 });
         // Release pairs with `try_retire`.
+        // No model needs this Release: in each, the put wakes the worker, and that ends with a fence.
         let before = self.0.word.fetch_update(Release, Relaxed, leave);
         // A forked child has no worker, and may have inherited the signal's lock held.
         if before.is_ok_and(|word| is_last(word) && word & AWAITED != 0)

@@ -111,6 +111,7 @@ impl<S: Default + Inheritable> WakeLock<S> {
     #[inline(always)]
     fn leave_event(&self) {
         // Release pairs with `review_repeatedly`.
+        // No model needs this Release: loom cannot stop a thread between it and the fence that follows.
         self.news.fetch_add(News::EVENT, Release);
     }
 
@@ -142,6 +143,7 @@ impl<S: Default + Inheritable> WakeLock<S> {
     fn review_repeatedly(&self, review: &impl Fn(&mut S, News) -> Due) {
         while let Some(guard) = self.try_lock() {
             // Acquire pairs with `leave_event`: the review sees the event.
+            // No model needs this Acquire: as there.
             self.review_once(guard, self.news.swap(News::NONE, Acquire), review);
             if !self.has_news() {
                 break;

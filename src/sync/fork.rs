@@ -8,13 +8,11 @@
 
 #![cfg_attr(not(unix), allow(dead_code))]
 
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
-/// The process id, or zero until forks are watched.
-static PROCESS: AtomicU32 = AtomicU32::new(0);
-/// Its [`Origin`], or zero until then.
-static ORIGIN: AtomicU32 = AtomicU32::new(0);
+/// The process id above its [`Origin`], or zero until forks are watched.
+static PROCESS: AtomicU64 = AtomicU64::new(0);
 /// Forks under way.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
@@ -30,19 +28,13 @@ impl Origin {
         if cfg!(not(unix)) {
             return Self(0);
         }
-        match (ORIGIN.load(Relaxed), FORKS.load(Relaxed)) {
-            (origin @ 1.., 0) => Self(origin),
-            (origin, _) => Self::ask_the_system(origin),
+        // Acquire pairs with `after_fork_in_child`: with no fork under way, `PROCESS` is fresh.
+        // No model needs this Acquire: none forks.
+        match (FORKS.load(Acquire), remembered()) {
+            (0, (1.., origin)) => Self(origin),
+            (_, (0, _)) => Self(std::process::id()),
+            (_, (process, origin)) => Self(origin + u32::from(process != std::process::id())),
         }
-    }
-
-    #[cold]
-    fn ask_the_system(remembered: u32) -> Self {
-        let process = std::process::id();
-        Self(match (remembered, PROCESS.load(Relaxed)) {
-            (0, _) | (_, 0) => process,
-            (origin, known) => origin + u32::from(known != process),
-        })
     }
 
     pub(crate) fn id(self) -> u32 {
@@ -60,12 +52,29 @@ pub(crate) fn is_watched() -> bool {
     PROCESS.load(Relaxed) != 0
 }
 
+/// The process id and the origin.
+#[inline]
+fn remembered() -> (u32, u32) {
+    let both = PROCESS.load(Relaxed);
+    ((both >> 32) as u32, both as u32)
+}
+
+fn remember(origin: u32) {
+    PROCESS.store(
+        u64::from(std::process::id()) << 32 | u64::from(origin),
+        Relaxed,
+    );
+}
+
 pub(crate) fn remember_process() {
-    ORIGIN.store(std::process::id(), Relaxed);
-    PROCESS.store(std::process::id(), Relaxed);
+    remember(std::process::id());
 }
 
 pub(crate) extern "C" fn before_fork() {
+    // A process that a raw `clone` made still has its parent's id here.
+    if FORKS.load(Relaxed) == 0 && is_watched() {
+        remember(remembered().1);
+    }
     FORKS.fetch_add(1, Relaxed);
 }
 
@@ -74,12 +83,13 @@ pub(crate) extern "C" fn after_fork_in_parent() {
 }
 
 pub(crate) fn after_fork_in_child() {
-    // Any other thread that was forking has stayed in the parent. If the handlers were registered twice,
-    // the second call finds nothing to do.
-    let is_first_call = FORKS.swap(0, Relaxed) > 0;
-    if !is_watched() {
-        remember_process();
-    } else if PROCESS.swap(std::process::id(), Relaxed) != std::process::id() || is_first_call {
-        ORIGIN.fetch_add(1, Relaxed);
+    match remembered() {
+        (0, _) => remember_process(),
+        // The handlers were registered twice, and this is the second call.
+        (process, _) if process == std::process::id() && FORKS.load(Relaxed) == 0 => {}
+        (_, origin) => remember(origin + 1),
     }
+    // Any other thread that was forking has stayed in the parent. Release pairs with `Origin::here`.
+    // No model needs this Release: none forks.
+    FORKS.store(0, Release);
 }

@@ -52,6 +52,7 @@ impl<V> Block<V> {
     /// Follows taking a block from among the spares.
     pub(super) fn acquire(&self) {
         // Acquire pairs with `BlockRef::release`. The spares' queue orders this too, but loom cannot see that.
+        // No model needs this Acquire: in each, the producer has acquired the block's last read with its place.
         self.references.swap(1, Acquire);
     }
 }

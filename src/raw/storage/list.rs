@@ -315,6 +315,7 @@ impl<'a, V> List<'a, V> {
         // Acquire pairs with `link`, for the last block, and with `synchronize`, for a sleeper's flag. Release
         // pairs with `synchronize`, for the bytes that the item was charged, and with the next `advance` that
         // links, whose new block this thread must not have read.
+        // No model needs this Release: none reaches a stale count of bytes, and the rest would take load buffering.
         (self.tail.compare_exchange(seen, new, AcqRel, Relaxed)).is_ok()
     }
 
@@ -355,12 +356,14 @@ impl<'a, V> List<'a, V> {
     #[cfg(feature = "std")]
     pub(in crate::raw) fn synchronize(self) {
         // AcqRel pairs with `advance`.
+        // No model needs this Acquire: as there.
         self.tail.fetch_add(0, AcqRel);
     }
 
     /// A number that every store changes.
     pub(super) fn stores_begun(self) -> u64 {
         // Acquire pairs with `advance`, so that the counter is read afterwards.
+        // No model needs this Acquire: none refills a drained queue inside one eviction.
         self.tail.load(Acquire)
     }
 
