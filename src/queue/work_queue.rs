@@ -29,12 +29,12 @@ use crate::wake::Want;
 /// | Admit many | [`try_put_batch`](Self::try_put_batch), [`try_push_batch`](Self::try_push_batch), [`try_reserve_many`](Self::try_reserve_many) | | [`reserve_many_async`](Self::reserve_many_async) |
 /// | Hold a place, to fill later | [`try_reserve`](Self::try_reserve), [`try_reserve_owned`](Self::try_reserve_owned) | [`reserve`](Self::reserve), [`reserve_timeout`](Self::reserve_timeout) | [`reserve_async`](Self::reserve_async), [`reserve_owned_async`](Self::reserve_owned_async) |
 /// | Hold bytes too | [`try_reserve_sized`](Self::try_reserve_sized) | [`reserve_sized_timeout`](Self::reserve_sized_timeout) | [`reserve_sized_async`](Self::reserve_sized_async) |
-/// | Take one item | [`try_take`](Self::try_take), [`try_recv`](Self::try_recv), [`process`](Self::process) | [`take`](Self::take), [`take_timeout`](Self::take_timeout), [`recv_timeout`](Self::recv_timeout), [`iter`](Self::iter) | [`take_async`](Self::take_async), [`poll_take`](Self::poll_take), [`into_stream`](Self::into_stream) |
+/// | Take one item | [`try_take`](Self::try_take), [`try_recv`](Self::try_recv), [`process`](Self::process) | [`take`](Self::take), [`take_timeout`](Self::take_timeout), [`recv_timeout`](Self::recv_timeout), [`iter`](Self::iter) | [`take_async`](Self::take_async), [`poll_take`](Self::poll_take), [`into_stream`](#method.into_stream) |
 /// | Take many, or wait for them | [`drain_into`](Self::drain_into), [`process_batch`](Self::process_batch) | [`wait`](Self::wait) | [`wait_async`](Self::wait_async) |
 /// | Do work that can fail | [`process_or_handle`](Self::process_or_handle), [`process_or_retry`](Self::process_or_retry) | | |
 /// | Admit from other threads | [`sender`](Self::sender), [`producer`](Self::producer) | | |
 /// | End | [`close`](Self::close), [`clear`](Self::clear), [`close_and_clear`](Self::close_and_clear), [`is_closed`](Self::is_closed), [`is_finished`](Self::is_finished) | | [`closed_async`](Self::closed_async) |
-/// | Measure | [`in_use`](Self::in_use), [`capacity`](Self::capacity), [`bytes_in_use`](Self::bytes_in_use), [`byte_budget`](Self::byte_budget), [`read_stats`](Self::read_stats) | | |
+/// | Measure | [`in_use`](Self::in_use), [`capacity`](Self::capacity), [`bytes_in_use`](Self::bytes_in_use), [`byte_budget`](Self::byte_budget), [`read_stats`](#method.read_stats) | | |
 ///
 /// It is implemented by [`MpscQueue`](crate::MpscQueue), [`MpmcQueue`](crate::MpmcQueue) and
 /// [`LinkedQueue`](crate::LinkedQueue), and is sealed. Admission takes `&self`, and is also on
