@@ -315,7 +315,6 @@ impl<'a, V> List<'a, V> {
         // Acquire pairs with `link`, for the last block, and with `synchronize`, for a sleeper's flag. Release
         // pairs with `synchronize`, for the bytes that the item was charged, and with the next `advance` that
         // links, whose new block this thread must not have read.
-        // No model needs this Release: none reaches a stale count of bytes, and the rest would take load buffering.
         (self.tail.compare_exchange(seen, new, AcqRel, Relaxed)).is_ok()
     }
 
@@ -356,7 +355,7 @@ impl<'a, V> List<'a, V> {
     #[cfg(feature = "std")]
     pub(in crate::raw) fn synchronize(self) {
         // AcqRel pairs with `advance`.
-        // No model needs this Acquire: as there.
+        // No model needs this Acquire: none reaches a stale count of bytes.
         self.tail.fetch_add(0, AcqRel);
     }
 
