@@ -18,6 +18,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `std` (default) | Blocking and async waiting, and `BatchWorker`. The rest is `no_std` with `alloc` |
+//! | `log` (default) | The worker [warns of trouble](guide::worker#warnings) through the `log` facade |
 //! | `stream` | `WorkQueue::into_stream` |
 //! | `sink` | `Sender::into_sink` |
 //! | `stats` | `Options::stats`, `read_stats` and their types |

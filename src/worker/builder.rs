@@ -9,7 +9,7 @@ use std::vec::Vec;
 use super::callbacks::{OnFailure, RetryCallbacks};
 use super::collector::Collector;
 use super::intake::QueueView;
-use super::machine::{BatchLimit, FOR_EVER, RetryLimits, Settings};
+use super::machine::{BatchLimit, FOR_EVER, RetryLimits, RetrySettings, Settings};
 use super::outcome::{ExportFailure, WorkerBuildError};
 use super::receipt::Tracked;
 use super::slip::SlipOf;
@@ -45,11 +45,13 @@ pub struct WorkerBuilder<T, E> {
     /// With neither this nor the next, the default rule applies.
     retries: Option<u32>,
     retry_for: Option<Duration>,
+    patience: Duration,
+    pub(super) jitter_seed: Option<u64>,
     first_backoff: Duration,
     longest_backoff: Duration,
     pub(super) retry_callbacks: RetryCallbacks<E>,
     export_timeout: Duration,
-    pub(super) on_failure: OnFailure<T, E>,
+    pub(super) on_failure: Option<OnFailure<T, E>>,
     drop_timeout: Duration,
     drain_after_timeout: bool,
     pub(super) thread_name: String,
@@ -66,11 +68,13 @@ impl<T, E> WorkerBuilder<T, E> {
             collectors: Vec::new(),
             retries: None,
             retry_for: None,
+            patience: Duration::from_secs(2 * 60),
+            jitter_seed: None,
             first_backoff: Duration::from_millis(100),
             longest_backoff: Duration::from_secs(5),
             retry_callbacks: RetryCallbacks::default(),
             export_timeout: Duration::MAX,
-            on_failure: Box::new(|_, _| {}),
+            on_failure: None,
             drop_timeout: Duration::from_secs(5),
             drain_after_timeout: false,
             thread_name: "permitq-worker".into(),
@@ -187,7 +191,7 @@ impl<T, E> WorkerBuilder<T, E> {
     }
 
     /// How many times a failed batch is tried again before it is given up. `u32::MAX` never gives up. An
-    /// attempt that sends part of its batch renews the count. A panic is not retried.
+    /// attempt that sends part of its batch renews the count. A panic gives the whole batch up at once.
     ///
     /// This or [`retry_for`](Self::retry_for) replaces [the default rule](crate::guide::worker#retries), which
     /// gives nothing up for an outage. Batches then stay whole and, with one exporter, in strict order, as a
@@ -223,6 +227,39 @@ impl<T, E> WorkerBuilder<T, E> {
     /// ```
     pub fn retry_for(mut self, time: Duration) -> Self {
         self.retry_for = Some(time);
+        self
+    }
+
+    /// How long [the default rule](crate::guide::worker#retries) retries a batch whole before it searches for a
+    /// bad item. The default is two minutes. An item is given up only after it has failed for ten times as long
+    /// while others passed. `Duration::MAX` never searches, not even in a shutdown.
+    ///
+    /// An outage that outlasts it may reorder items, so for quick verdicts prefer [`split_if`](Self::split_if).
+    /// It has no effect with [`retries`](Self::retries) or [`retry_for`](Self::retry_for).
+    ///
+    /// ```
+    /// # use permitq::{BatchWorker, MpscQueue, WorkQueue};
+    /// # use std::time::Duration;
+    /// let queue = MpscQueue::new(8);
+    /// assert_eq!(queue.try_push_batch(["bad", "good"]).admitted, 2);
+    /// let (sender, sent) = std::sync::mpsc::channel();
+    /// let _worker = BatchWorker::builder(queue)
+    ///     .isolate_after(Duration::from_millis(50))
+    /// #   .max_delay(Duration::ZERO)
+    /// #   .drop_timeout(Duration::ZERO)
+    ///     .spawn(move |rows| if rows.contains(&"bad") { Err(500) } else { sender.send(rows[0]).or(Err(500)) })
+    ///     .unwrap();
+    /// assert_eq!(sent.recv(), Ok("good"));
+    /// ```
+    pub fn isolate_after(mut self, patience: Duration) -> Self {
+        self.patience = patience;
+        self
+    }
+
+    /// Makes the pauses and the default rule's choices the same in every run of a test.
+    #[doc(hidden)]
+    pub fn jitter_seed(mut self, seed: u64) -> Self {
+        self.jitter_seed = Some(seed);
         self
     }
 
@@ -366,7 +403,7 @@ impl<T, E> WorkerBuilder<T, E> {
 
     /// Receives what is left of each batch that is given up, and why. It also hears, with no items, of
     /// a hook that failed. It runs on the worker, one call at a time, before the flush that covers
-    /// the batch returns. By default the items are dropped; either way they are counted.
+    /// the batch returns. By default the items are dropped, with a warning in the log. Either way they are counted.
     ///
     /// ```
     /// # use permitq::{BatchWorker, ExportFailure, MpscQueue};
@@ -383,7 +420,7 @@ impl<T, E> WorkerBuilder<T, E> {
         mut self,
         callback: impl FnMut(Vec<T>, ExportFailure<E>) + Send + 'static,
     ) -> Self {
-        self.on_failure = Box::new(callback);
+        self.on_failure = Some(Box::new(callback));
         self
     }
 
@@ -424,7 +461,7 @@ impl<T, E> WorkerBuilder<T, E> {
         self
     }
 
-    /// The name of the worker's threads. The default is `permitq-worker`.
+    /// The name of the worker's threads, with which its warnings begin. The default is `permitq-worker`.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -441,7 +478,7 @@ impl<T, E> WorkerBuilder<T, E> {
         self
     }
 
-    pub(super) fn settings(&self, lanes: usize) -> Settings {
+    pub(super) fn settings(&self, lanes: usize, is_on_threads: bool) -> Settings {
         Settings {
             lanes,
             batch_limit: BatchLimit {
@@ -449,7 +486,9 @@ impl<T, E> WorkerBuilder<T, E> {
                 bytes: self.batch_bytes.unwrap_or(usize::MAX),
             },
             max_delay: self.max_delay_or_default(),
-            retry: self.retry_limits(),
+            retry: self.retry_settings(),
+            is_on_threads,
+            has_on_failure: self.on_failure.is_some(),
             export_timeout: self.export_timeout,
             drop_timeout: self.drop_timeout,
             drain_after_timeout: self.drain_after_timeout,
@@ -463,12 +502,17 @@ impl<T, E> WorkerBuilder<T, E> {
         self.max_delay.unwrap_or(default)
     }
 
-    fn retry_limits(&self) -> RetryLimits {
-        let isolates = self.retries.is_none() && self.retry_for.is_none();
-        RetryLimits {
-            retries: self.retries.unwrap_or(if isolates { 3 } else { u32::MAX }),
-            isolates,
-            time: self.retry_for.unwrap_or(Duration::MAX),
+    fn retry_settings(&self) -> RetrySettings {
+        let limits = RetryLimits {
+            retries: self.retries.unwrap_or(u32::MAX),
+            time: self
+                .retry_for
+                .filter(|&time| time < FOR_EVER)
+                .unwrap_or(Duration::MAX),
+        };
+        RetrySettings {
+            limits: (self.retries.is_some() || self.retry_for.is_some()).then_some(limits),
+            patience: self.patience,
             first_backoff: self.first_backoff,
             longest_backoff: self.longest_backoff,
         }

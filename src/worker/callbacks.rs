@@ -9,7 +9,8 @@ use std::time::Duration;
 use std::vec::Vec;
 
 use super::control::Control;
-use super::machine::{Abandonment, Advice, Remedy};
+use super::logging::{Logger, Warning};
+use super::machine::{Abandonment, FailureKind};
 use super::outcome::ExportFailure;
 use super::slip::{Claims, Delivery, SlipOf};
 use crate::sleep::block;
@@ -43,6 +44,7 @@ pub(super) struct Callbacks<T, E> {
     pub(super) slip_of: SlipOf<T>,
     retry: Mutex<RetryCallbacks<E>>,
     on_failure: Mutex<OnFailure<T, E>>,
+    logger: Logger,
     /// Last, so that a shutdown returns only after the callbacks have been dropped.
     end: EndGuard<T>,
 }
@@ -53,6 +55,7 @@ impl<T, E> Callbacks<T, E> {
         retry: RetryCallbacks<E>,
         on_failure: OnFailure<T, E>,
         slip_of: SlipOf<T>,
+        logger: Logger,
     ) -> Self {
         Self {
             end: EndGuard {
@@ -63,40 +66,39 @@ impl<T, E> Callbacks<T, E> {
             slip_of,
             retry: Mutex::new(retry),
             on_failure: Mutex::new(on_failure),
+            logger,
         }
     }
 
-    /// What to do about `failure`, for a batch that `may_retry`. A test that panics becomes the failure.
-    pub(super) fn advise(&self, failure: &mut ExportFailure<E>, may_retry: bool) -> Advice {
-        let retry_if = |retries| {
-            if retries {
-                Remedy::Retry
-            } else {
-                Remedy::GiveUp
-            }
-        };
+    /// The kind of `failure`, and the pause that a server asked for. A test that panics becomes the failure.
+    pub(super) fn classify(
+        &self,
+        failure: &mut ExportFailure<E>,
+    ) -> (FailureKind, Option<Duration>) {
         let read = || match &*failure {
             ExportFailure::Error(error) => {
                 let tests = &mut *lock(&self.retry);
                 if (tests.split_if)(error) {
-                    return (Remedy::Split, None);
+                    (FailureKind::Split, None)
+                } else if (tests.retry_if)(error) {
+                    (FailureKind::Transient, (tests.retry_after)(error))
+                } else {
+                    (FailureKind::Permanent, (tests.retry_after)(error))
                 }
-                let remedy = retry_if(may_retry && (tests.retry_if)(error));
-                (remedy, (tests.retry_after)(error))
             }
-            ExportFailure::TimedOut => (retry_if(may_retry), None),
-            _ => (Remedy::GiveUp, None),
+            ExportFailure::Panicked(_) => (FailureKind::Panic, None),
+            _ => (FailureKind::Transient, None),
         };
-        let (remedy, server_pause) = self.control.catch(read).unwrap_or_else(|panic| {
+        self.control.catch(read).unwrap_or_else(|panic| {
             self.control.count_panic();
             let error = std::mem::replace(failure, ExportFailure::Panicked(panic));
             self.control.contain(|| drop(error));
-            (Remedy::GiveUp, None)
-        });
-        Advice {
-            remedy,
-            server_pause,
-        }
+            (FailureKind::Panic, None)
+        })
+    }
+
+    pub(super) fn warn(&self, warning: Warning) {
+        self.control.contain(|| self.logger.warn(warning));
     }
 
     pub(super) fn report_retry(&self, failure: ExportFailure<E>) {
@@ -133,6 +135,10 @@ impl<T, E> Callbacks<T, E> {
         if !self.control.is_stopped() {
             return;
         }
+        // Whoever waits for the hand-over waits for its warning too.
+        let whole = self
+            .control
+            .update(|state| state.machine.begin_abandonment(None, 0));
         // Held throughout, so that batches arrive in order.
         let mut on_failure = lock(&self.on_failure);
         let next = |waker: Option<&_>| self.control.update(|state| state.poll_leftover(waker));
@@ -141,6 +147,12 @@ impl<T, E> Callbacks<T, E> {
                 on_failure(items, ExportFailure::Stopped)
             });
         }
+        drop(on_failure);
+        while let Some(warning) = self.control.update(|state| state.machine.poll_warning()) {
+            self.warn(warning);
+        }
+        self.control
+            .update(|state| state.machine.handle_abandoned(whole));
     }
 }
 

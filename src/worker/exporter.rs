@@ -53,13 +53,14 @@ pub trait Exporter<T> {
     /// | Returns `Ok` | `exported` | `exported` |
     /// | Returns an error, and leaves some | `exported`: remove only what was sent | Retried, or `abandoned` |
     /// | Returns an error, and leaves none | `lost` | |
-    /// | Is cancelled by `export_timeout` | `lost` | Retried, or `abandoned` |
-    /// | Panics, or is cancelled by a stop | `lost` | `abandoned` |
+    /// | Panics, or is cancelled by `export_timeout` | `lost` | Retried, or `abandoned` |
+    /// | Is cancelled by a stop | `lost` | `abandoned` |
     ///
     /// # Panics
     ///
-    /// A panic gives the batch up with no retry. [`on_failure`](crate::WorkerBuilder::on_failure) gets the
-    /// payload, and the worker goes on to the next batch. With `panic = "abort"` the process ends instead.
+    /// After a panic the batch is halved, in order, and an item that panics alone is given up:
+    /// [`on_failure`](crate::WorkerBuilder::on_failure) gets the payload. With [`retries`](crate::WorkerBuilder::retries)
+    /// or `retry_for`, the whole batch is given up. With `panic = "abort"` the process ends instead.
     fn export(&mut self, batch: &mut Vec<T>) -> Result<(), Self::Error>;
 
     /// Pushes out whatever is buffered. It runs for each flush, after this exporter's last batch of

@@ -180,6 +180,9 @@ impl<T> BatchWorker<T> {
     /// It ends a backoff that is running, and keeps later ones to a tenth of `timeout`, within 10 ms
     /// and 5 s. It does not shorten a pause that a [server asked for](WorkerBuilder::retry_after).
     ///
+    /// The [default rule](crate::guide::worker#retries) searches for a bad item after that tenth too, and saves its
+    /// neighbours. The item itself is retried until the time is up, which with no limit is never.
+    ///
     /// It may be called again. Closing the queue through a producer also ends the worker once it has drained.
     ///
     /// ```

@@ -4,8 +4,8 @@ use std::borrow::{Borrow, ToOwned};
 use std::boxed::Box;
 use std::collections::HashMap;
 use std::fmt;
-use std::hash::Hash;
-use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard, Weak};
+use std::hash::{BuildHasher, Hash};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use super::control::{Control, Key, Quota};
 use super::intake::QueueView;
@@ -20,13 +20,18 @@ use crate::sleep::defer_wakes;
 /// down fills only its own queue. Flush, shutdown and the report cover every key, in time that grows with
 /// their number.
 ///
-/// Keys take turns at the exporters. Those that are failing get at most half of a pool between them, and a
-/// key gets a second exporter only while more than half are free. An export that hangs keeps its exporter,
-/// so give it a timeout.
+/// A key has one request in flight, so it keeps its order in a pool too. Beyond its queue it holds one batch, and
+/// what the default rule has [set aside](crate::guide::worker#retries): at most 1,024 items.
 ///
-/// A key is **retired**, and its queue dropped, once it has no item, no server's pause, and no producer
-/// or reservation. Its next use makes a new queue. Keep a producer to keep the queue. A key that has just
-/// failed stays for the longest [backoff](crate::WorkerBuilder::backoff), unless the limit is reached.
+/// Keys share the exporters by the time that they use. Those that are failing get at most half of a pool between
+/// them, or three quarters with those that have failed only once. After 16 failures in a row, whatever their keys,
+/// the worker makes 80 requests a second until one succeeds, or more if the first
+/// [backoff](crate::WorkerBuilder::backoff) is under 100 ms. An export that hangs keeps its exporter, so give it a
+/// timeout.
+///
+/// A key is **retired**, and its queue dropped, once it has no item, no pause, and no producer or reservation. Its
+/// next use makes a new queue. Keep a producer to keep the queue. The worker remembers whether the last 16,384
+/// keys to retire were failing, in at most 5 MB.
 ///
 /// ```
 /// use permitq::{BatchWorker, LinkedQueue};
@@ -95,23 +100,33 @@ impl<K: Hash + Eq + Send + Sync + 'static, T: Send + 'static> Keyed<K, T> {
         if control.queue.is_closed() {
             return Err(Refused::Closed);
         }
-        let find = || {
-            let queues = self.0.queues.read().unwrap_or_else(PoisonError::into_inner);
-            queues.get(key)?.leased_producer()
-        };
-        if let Some(producer) = find() {
+        let find = |queues: &HashMap<K, QueueView<T>>| queues.get(key)?.leased_producer();
+        if let Some(producer) = find(&self.0.read()) {
             return Ok(producer);
         }
-        // This also bounds the memory of retired keys while every exporter is stuck.
-        drop(control.update(|state| state.retire_keys(quota)));
-        match quota.is_spent() {
-            // Another thread may have spent the last of it on this key.
-            true => find().ok_or(Refused::Full),
-            false => self.add(key.to_owned(), key.to_owned()),
+        // No key is added while the table is locked, so a quota that is spent is spent on other keys.
+        let look_again = || {
+            let queues = self.0.read();
+            let found = find(&queues);
+            // This also bounds the memory of retired keys while every exporter is stuck.
+            let retired = control.update(|state| state.retire_keys());
+            (
+                found,
+                quota.is_spent(),
+                queues.hasher().hash_one(key),
+                retired,
+            )
+        };
+        let ((found, is_full, hash, retired), _) = defer_wakes(look_again);
+        drop(retired);
+        match found {
+            Some(producer) => Ok(producer),
+            None if is_full => Err(Refused::Full),
+            None => self.add(key.to_owned(), key.to_owned(), hash),
         }
     }
 
-    fn add(&self, key: K, copy: K) -> Result<Producer<T>, Refused> {
+    fn add(&self, key: K, copy: K, hash: u64) -> Result<Producer<T>, Refused> {
         let Table { control, quota, .. } = &*self.0;
         let queue = (self.0.make_queue)(&key);
         let view = QueueView::of(&queue);
@@ -124,12 +139,12 @@ impl<K: Hash + Eq + Send + Sync + 'static, T: Send + 'static> Keyed<K, T> {
             key: copy,
             queue: view.clone(),
         });
-        let quota = Arc::clone(quota);
         // If it is refused, it is dropped after the table's lock is released.
         let mut new = Some((
             queue,
             Key {
-                quota,
+                quota: Some(Arc::clone(quota)),
+                hash,
                 _entry: entry,
             },
         ));
@@ -139,7 +154,8 @@ impl<K: Hash + Eq + Send + Sync + 'static, T: Send + 'static> Keyed<K, T> {
                 return Ok((producer, None));
             }
             // Under the table's lock, so that nobody puts into a queue that a flush would miss.
-            let producer = control.update(|state| state.add_key(&mut new, control.identity()))?;
+            let producer =
+                control.update(|state| state.add_key(&mut new, quota, control.identity()))?;
             Ok((producer, queues.insert(key, view)))
         };
         defer_wakes(add).0.map(|(producer, _retired)| producer)
@@ -147,6 +163,10 @@ impl<K: Hash + Eq + Send + Sync + 'static, T: Send + 'static> Keyed<K, T> {
 }
 
 impl<K, T> Table<K, T> {
+    fn read(&self) -> RwLockReadGuard<'_, HashMap<K, QueueView<T>>> {
+        self.queues.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn write(&self) -> RwLockWriteGuard<'_, HashMap<K, QueueView<T>>> {
         self.queues.write().unwrap_or_else(PoisonError::into_inner)
     }

@@ -11,7 +11,7 @@ use std::vec::Vec;
 use super::callbacks::Callbacks;
 use super::control::{Control, Duty, Visit};
 use super::exporter::AsyncExporter;
-use super::machine::{Failure, Interruption, Machine, Ruling};
+use super::machine::{Abandonment, FailureKind, Interruption, Machine, Outcome};
 use super::outcome::ExportFailure;
 use super::slip::{Claims, Delivery};
 use crate::sync::Instant;
@@ -35,7 +35,7 @@ pub(super) async fn run<T, X: AsyncExporter<T>>(
         control: &callbacks.control,
         batch: Vec::new(),
         claims: Claims::default(),
-        is_exporting: false,
+        exporting: None,
     };
     let ended_well = match lane.control.contain(make_exporter) {
         Some(mut exporter) => {
@@ -57,7 +57,8 @@ struct Lane<'a, T, E> {
     /// Between attempts it is empty, and kept for its memory.
     batch: Vec<T>,
     claims: Claims,
-    is_exporting: bool,
+    /// How many items the running attempt was given.
+    exporting: Option<usize>,
 }
 
 impl<T, E> Lane<'_, T, E> {
@@ -80,10 +81,12 @@ impl<T, E> Lane<'_, T, E> {
                     let flushed = self.run_hook(async { exporter.flush().await }).await;
                     self.tell(|machine| machine.handle_flushed(index, flushed));
                 }
-                Duty::Export(batch) => {
-                    self.claims = Claims::on(&batch, self.callbacks.slip_of);
-                    (self.batch, self.is_exporting) = (batch, true);
-                    self.attempt(exporter).await;
+                Duty::Warn(warning) => self.callbacks.warn(warning),
+                Duty::Export { items, is_timed } => {
+                    self.claims = Claims::on(&items, self.callbacks.slip_of);
+                    self.exporting = Some(items.len());
+                    self.batch = items;
+                    self.attempt(exporter, is_timed).await;
                     control.let_others_run().await;
                 }
                 Duty::Finish => break,
@@ -97,50 +100,71 @@ impl<T, E> Lane<'_, T, E> {
     }
 
     /// The error is dealt with before anything else is awaited, so it need not be `Send`.
-    async fn attempt(&mut self, exporter: &mut impl AsyncExporter<T, Error = E>) {
+    async fn attempt(&mut self, exporter: &mut impl AsyncExporter<T, Error = E>, is_timed: bool) {
         let (index, control) = (self.index, self.control);
         #[cfg(feature = "stats")]
         let timing = control.exports.as_ref().map(|exports| exports.time());
-        let started = control.settings.retry.has_time_limit().then(Instant::now);
+        let started = is_timed.then(Instant::now);
         // The block moves the call itself, which may panic too, inside the first poll.
         let export = async { exporter.export(&mut self.batch).await };
         let result = call(control, index, export).await;
         #[cfg(feature = "stats")]
         drop(timing);
 
+        let took = started.map_or(Duration::ZERO, |it| {
+            Instant::now().saturating_duration_since(it)
+        });
         let Err(mut failure) = result else {
             control.contain(|| self.batch.clear());
-            self.is_exporting = false;
-            return self.settle(Delivery::Exported, |machine| machine.handle_success(index));
+            let outcome = Outcome {
+                sent: self.exporting.take().expect("it was exporting"),
+                unsent: Vec::new(),
+                failure: None,
+                server_pause: None,
+                took,
+            };
+            self.settle(Delivery::Exported, |machine| {
+                machine.handle_attempt(index, outcome)
+            });
+            return;
         };
-        let took = started.map(|started| Instant::now().saturating_duration_since(started));
-        let may_retry = self.report_failure(&failure, took.unwrap_or_default());
-        let advice = self.callbacks.advise(&mut failure, may_retry);
-        match self.tell(|machine| machine.handle_advice(index, advice)) {
-            Ruling::GiveUp(items, abandonment) => {
-                self.callbacks.give_up(items, failure, abandonment)
+        // An exporter says that it sent some items by leaving the others. One that leaves nothing, or
+        // was interrupted, has said no such thing.
+        let sent_the_rest = matches!(failure, ExportFailure::Error(_)) && !self.batch.is_empty();
+        let (kind, server_pause) = self.callbacks.classify(&mut failure);
+        match self.report_failure(sent_the_rest, kind, server_pause, took) {
+            Some((items, abandonment)) => self.callbacks.give_up(items, failure, abandonment),
+            None if kind == FailureKind::Split || control.is_stopped() => {
+                control.contain(|| drop(failure));
             }
-            Ruling::Retry => self.callbacks.report_retry(failure),
-            Ruling::Split | Ruling::Stopped => _ = control.contain(|| drop(failure)),
+            None => self.callbacks.report_retry(failure),
         }
     }
 
-    /// Gives the batch back to the machine. Returns whether it has a retry left.
-    fn report_failure(&mut self, failure: &ExportFailure<E>, took: Duration) -> bool {
-        self.is_exporting = false;
-        let failure = Failure {
-            // An exporter says that it sent some items by leaving the others. One that leaves nothing, or
-            // was interrupted, has said no such thing.
-            sent_the_rest: matches!(failure, ExportFailure::Error(_)) && !self.batch.is_empty(),
-            left: mem::take(&mut self.batch),
+    /// Gives the batch back to the machine.
+    fn report_failure(
+        &mut self,
+        sent_the_rest: bool,
+        kind: FailureKind,
+        server_pause: Option<Duration>,
+        took: Duration,
+    ) -> Option<(Vec<T>, Abandonment)> {
+        let given = self.exporting.take().expect("it was exporting");
+        let (removed, index) = (given.saturating_sub(self.batch.len()), self.index);
+        let outcome = Outcome {
+            sent: if sent_the_rest { removed } else { 0 },
+            unsent: mem::take(&mut self.batch),
+            failure: Some(kind),
+            server_pause,
             took,
         };
-        self.claims.release(&failure.left, self.callbacks.slip_of);
-        let (index, verdict) = match failure.sent_the_rest {
-            true => (self.index, Delivery::Exported),
-            false => (self.index, Delivery::Lost),
+        self.claims.release(&outcome.unsent, self.callbacks.slip_of);
+        let verdict = if sent_the_rest {
+            Delivery::Exported
+        } else {
+            Delivery::Lost
         };
-        self.settle(verdict, |machine| machine.handle_failure(index, failure))
+        self.settle(verdict, |machine| machine.handle_attempt(index, outcome))
     }
 
     /// Under one lock, so that a receipt, a flush and the report never disagree.
@@ -187,8 +211,8 @@ impl<T, E> Lane<'_, T, E> {
 /// The future of a stopped worker has been dropped in the middle of an export.
 impl<T, E> Drop for Lane<'_, T, E> {
     fn drop(&mut self) {
-        if self.is_exporting {
-            self.report_failure(&ExportFailure::Stopped, Duration::ZERO);
+        if self.exporting.is_some() {
+            self.report_failure(false, FailureKind::Transient, None, Duration::ZERO);
         }
     }
 }

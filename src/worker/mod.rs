@@ -4,6 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | `logging` | Calls the logger |
 //! | `machine` | Every decision, with no lock, waker, clock or user code |
 //! | `intake` | Looks at a queue, and cuts batches from it |
 //! | `control` | The one lock, around both. It wakes whoever the machine has news for |
@@ -36,6 +37,7 @@ mod handle;
 mod intake;
 mod keyed;
 mod lane;
+mod logging;
 mod machine;
 mod outcome;
 mod receipt;

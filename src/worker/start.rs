@@ -1,6 +1,7 @@
 //! Starting a worker: on threads or as a future, with a closure, one exporter or a pool.
 
 use std::any::TypeId;
+use std::boxed::Box;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use super::driver::{self, Threads};
 use super::exporter::{AsyncExporter, Blocking, Exporter};
 use super::handle::BatchWorker;
 use super::lane::Reach;
+use super::logging::Logger;
 use super::machine::Machine;
 use super::outcome::WorkerBuildError;
 use crate::sync::{Mutex, lock};
@@ -243,13 +245,23 @@ impl<T, E> WorkerBuilder<T, E> {
         if !(1..=MAX_POOL_SIZE).contains(&lanes) {
             return Err(WorkerBuildError::PoolSize);
         }
-        let settings = self.settings(lanes);
+        let settings = self.settings(lanes, matches!(time, Timekeeping::Threads { .. }));
         let periods = Vec::from_iter(self.collectors.iter().map(|collector| collector.period));
         // Each `RandomState` has keys of its own, which is randomness enough without a dependency.
-        let machine = Machine::new(settings, &periods, RandomState::new().hash_one(()));
+        let seed = self
+            .jitter_seed
+            .unwrap_or_else(|| RandomState::new().hash_one(()));
+        let machine = Machine::new(settings, &periods, seed);
         let control = Control::new(self.queue, machine, settings, time);
-        let callbacks =
-            Callbacks::new(control, self.retry_callbacks, self.on_failure, self.slip_of);
+        let on_failure = self.on_failure.unwrap_or_else(|| Box::new(|_, _| {}));
+        let logger = Logger::new(self.thread_name);
+        let callbacks = Callbacks::new(
+            control,
+            self.retry_callbacks,
+            on_failure,
+            self.slip_of,
+            logger,
+        );
         Ok((Arc::new(callbacks), self.collectors))
     }
 }

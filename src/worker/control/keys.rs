@@ -35,9 +35,19 @@ impl Quota {
 
 /// What a worker keeps for a key, beside its queue.
 pub(in crate::worker) struct Key {
-    pub(in crate::worker) quota: Arc<Quota>,
+    /// `None` once it has been retired, and counts no more.
+    pub(in crate::worker) quota: Option<Arc<Quota>>,
+    pub(in crate::worker) hash: u64,
     /// Dropping it takes the key out of its table, which runs the user's code.
     pub(in crate::worker) _entry: Box<dyn Send>,
+}
+
+impl Key {
+    fn release_quota(&mut self) {
+        self.quota
+            .take()
+            .map(|quota| quota.live.fetch_sub(1, Relaxed));
+    }
 }
 
 /// A key that the worker has let go, to be dropped outside the lock.
@@ -48,14 +58,15 @@ impl<T> State<T> {
     pub(in crate::worker) fn add_key(
         &mut self,
         new: &mut Option<(Consumer<T>, Key)>,
+        quota: &Quota,
         worker: usize,
     ) -> Result<Producer<T>, Refused> {
         if (self.intakes.get(&OWN_QUEUE)).is_none_or(|own| own.view.is_closed()) {
             return Err(Refused::Closed);
         }
-        let (queue, key) = (new.take_if(|new| !new.1.quota.is_spent())).ok_or(Refused::Full)?;
-        key.quota.live.fetch_add(1, Relaxed);
-        let id = self.add_queue(queue, worker);
+        let (queue, key) = new.take_if(|_| !quota.is_spent()).ok_or(Refused::Full)?;
+        quota.live.fetch_add(1, Relaxed);
+        let id = self.add_queue(queue, worker, key.hash);
         self.keys.insert(id, key);
         let lease = Lease::new(self.inbox.signal_for(id));
         let view = &self.intake(id).view;
@@ -63,16 +74,15 @@ impl<T> State<T> {
         Ok(view.producer())
     }
 
-    /// Retires every key that can be, without waiting for a lane to be free. While `quota` is spent, that
-    /// includes keys that have just failed.
-    pub(in crate::worker) fn retire_keys(&mut self, quota: &Quota) -> Vec<Retired<T>> {
+    /// Retires every key that can be, without waiting for a lane to be free.
+    pub(in crate::worker) fn retire_keys(&mut self) -> Vec<Retired<T>> {
         self.inbox.take_signals(&mut self.signals);
         self.pass_on_signals();
         loop {
             self.act_on_notices();
             if let Some((queue, awaited)) = self.machine.poll_look() {
                 self.look(queue, awaited);
-            } else if !(quota.is_spent() && self.machine.forget_a_failing_key()) {
+            } else {
                 return mem::take(&mut self.retired);
             }
         }
@@ -82,13 +92,14 @@ impl<T> State<T> {
     pub(super) fn try_retire(&mut self, id: QueueId) {
         if let Some(intake) = self.intakes.get(&id).filter(|intake| intake.try_retire()) {
             intake.view.close();
+            self.keys.get_mut(&id).map(Key::release_quota);
             self.machine.handle_signal(id);
         }
     }
 
     pub(super) fn remove_key(&mut self, id: QueueId) {
-        if let Some(retired) = self.intakes.remove(&id).zip(self.keys.remove(&id)) {
-            retired.1.quota.live.fetch_sub(1, Relaxed);
+        if let Some(mut retired) = self.intakes.remove(&id).zip(self.keys.remove(&id)) {
+            retired.1.release_quota();
             self.retired.push(retired);
         }
     }

@@ -62,7 +62,7 @@ impl<T> Control<T> {
             settings,
             shares_executor,
         });
-        control.update(|state| state.add_queue(queue, control.identity()));
+        control.update(|state| state.add_queue(queue, control.identity(), 0));
         control
     }
 

@@ -20,6 +20,7 @@ use crate::raw::Consumer;
 use crate::sleep::{Attempt, wake};
 use crate::sync::Instant;
 use crate::worker::intake::{Intake, QueueView};
+use crate::worker::logging::Warning;
 use crate::worker::machine::{
     Abandonment, Awaited, CallId, CollectorCommand, Command, Leftover, Machine, Notice, OWN_QUEUE,
     QueueId, Settings, TimerCommand,
@@ -36,7 +37,8 @@ pub(in crate::worker) enum Duty<T> {
     Visit(Visit),
     Drop(Vec<Retired<T>>),
     Flush,
-    Export(Vec<T>),
+    Export { items: Vec<T>, is_timed: bool },
+    Warn(Warning),
     Finish,
 }
 
@@ -153,11 +155,12 @@ impl<T> State<T> {
     }
 
     /// The first is the worker's own.
-    pub(super) fn add_queue(&mut self, queue: Consumer<T>, worker: usize) -> QueueId {
+    pub(super) fn add_queue(&mut self, queue: Consumer<T>, worker: usize, key: u64) -> QueueId {
         let id = self.next_queue;
         self.next_queue += 1;
         let intake = Intake::new(queue, self.inbox.signal_for(id), worker);
-        self.machine.handle_new_queue(id, intake.view.byte_budget());
+        self.machine
+            .handle_new_queue(id, intake.view.byte_budget(), key);
         self.intakes.insert(id, intake);
         id
     }
@@ -267,9 +270,12 @@ impl<T> State<T> {
                 Command::Look(queue, awaited) => self.look(queue, awaited),
                 Command::Cut(queue, limit) => {
                     let (load, cut) = self.intake(queue).cut(mem::take(buffer), limit);
-                    self.machine.handle_cut(lane, queue, load, cut);
+                    self.machine.handle_cut(queue, load, cut);
                 }
-                Command::Export(items) => return Poll::Ready(Duty::Export(items)),
+                Command::Export { items, is_timed } => {
+                    return Poll::Ready(Duty::Export { items, is_timed });
+                }
+                Command::Warn(warning) => return Poll::Ready(Duty::Warn(warning)),
                 Command::Flush => return Poll::Ready(Duty::Flush),
                 Command::Finish => return Poll::Ready(Duty::Finish),
                 Command::Wait => return Poll::Pending,

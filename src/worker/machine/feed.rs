@@ -164,7 +164,7 @@ impl Feed {
             timers.cancel(&mut self.delays[0].1);
             self.delays.pop_front();
         }
-        self.end_lull(timers);
+        timers.reset(&mut self.lull);
         if is_full && cut.got_everything() {
             self.lull = Some(timers.start(Owner::Queue(self.id), self.max_delay / LULL_DIVISOR));
         }
@@ -180,7 +180,7 @@ impl Feed {
     fn go_idle(&mut self, timers: &mut Timers) {
         self.pass_every_mark();
         self.keep_delays(0, timers);
-        self.end_lull(timers);
+        timers.reset(&mut self.lull);
         self.postpone();
     }
 
@@ -195,9 +195,5 @@ impl Feed {
         for (_, mut delay) in self.delays.drain(count..) {
             timers.cancel(&mut delay);
         }
-    }
-
-    fn end_lull(&mut self, timers: &mut Timers) {
-        timers.cancel(&mut self.lull.take().unwrap_or_default());
     }
 }

@@ -106,10 +106,6 @@ impl Flushes {
         was_shutdown && !self.callers.values().any(|caller| caller.is_shutdown)
     }
 
-    pub(super) fn latest_awaited(&self) -> Option<CallId> {
-        self.callers.last_key_value().map(|(&call, _)| call)
-    }
-
     /// Flushes below this have every item in a batch.
     pub(super) fn batched(&self) -> CallId {
         (self.unbatched.least().unwrap_or(self.marked)).min(self.asked)

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::vec::Vec;
 
-use super::batch::{Batch, BatchId, Cut, Load};
+use super::backstop::SuspectId;
+use super::batch::{Cut, Load};
 use super::flushes::CallId;
+use super::job::JobId;
+use super::scheduler::Scheduler;
 use super::timers::QueueId;
-use super::turns::Turns;
 use super::{Machine, Notice, Phase};
 
 /// Items that are with `on_failure`. It goes back through
@@ -26,9 +28,26 @@ pub(in crate::worker) enum Leftover<T> {
     Cut(QueueId),
 }
 
+/// Orders the parts of jobs as their items were queued: suspects, then an attempt's, then the rest.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub(super) struct Position(JobId, u64);
+
+impl Position {
+    pub(super) fn of_suspect(job: JobId, suspect: SuspectId) -> Self {
+        Self(job, suspect)
+    }
+
+    pub(super) fn of_attempt(job: JobId) -> Self {
+        Self(job, u64::MAX - 1)
+    }
+
+    fn of_rest(job: JobId) -> Self {
+        Self(job, u64::MAX)
+    }
+}
+
 pub(super) struct HandOver<T> {
-    /// Oldest first, which within a batch is the order that its parts came here.
-    batches: BTreeMap<BatchId, VecDeque<Vec<T>>>,
+    batches: BTreeMap<Position, Vec<T>>,
     /// Queues that may have items.
     unswept: VecDeque<QueueId>,
     /// Calls of `on_failure` that have been ordered, and have not returned.
@@ -46,26 +65,10 @@ impl<T> Default for HandOver<T> {
 }
 
 impl<T> HandOver<T> {
-    fn add(&mut self, id: BatchId, items: Vec<T>) {
+    pub(super) fn add(&mut self, position: Position, items: Vec<T>) {
         if !items.is_empty() {
-            self.batches.entry(id).or_default().push_back(items);
+            self.batches.insert(position, items);
         }
-    }
-
-    fn add_batch(&mut self, batch: &mut Batch<T>) {
-        self.add(batch.id, mem::take(&mut batch.items));
-        while let Some(half) = batch.halves.pop() {
-            self.add(batch.id, half);
-        }
-    }
-
-    fn pop(&mut self) -> Option<Vec<T>> {
-        let mut oldest = self.batches.first_entry()?;
-        let items = oldest.get_mut().pop_front();
-        if oldest.get().is_empty() {
-            oldest.remove();
-        }
-        items
     }
 }
 
@@ -78,44 +81,30 @@ impl<T> Machine<T> {
         self.advance_flushes();
         self.phase = Phase::Stopped;
         for queue in self.queues.values_mut() {
-            for mut batch in queue.waiting.drain(..) {
-                self.hand_over.add_batch(&mut batch);
+            for job in queue.jobs.drain(..) {
+                self.hand_over
+                    .add(Position::of_rest(job.id), job.items.into());
             }
-            for (id, items) in queue
-                .isolation
-                .take()
-                .into_iter()
-                .flat_map(|it| it.into_batches())
-            {
-                self.hand_over.add(id, items);
+            for (id, suspect) in mem::take(&mut queue.backstop.suspects) {
+                self.hand_over
+                    .add(Position::of_suspect(suspect.job, id), suspect.items);
             }
         }
-        (0..self.lanes.len()).for_each(|lane| self.surrender_batch(lane));
         for items in self.passes.take_collected() {
             self.surrender(items);
         }
         self.unseen.clear();
-        self.turns = Turns::default();
+        self.scheduler = Scheduler::default();
         self.timers.cancel_all();
         self.sweep_again();
         self.notices.push_back(Notice::AlertLanes);
     }
 
-    /// Leaves what a lane has for the hand-over, apart from the items inside a running export.
-    pub(super) fn surrender_batch(&mut self, lane: usize) {
-        let record = &mut self.lanes[lane];
-        if let Some(batch) = &mut record.batch {
-            self.hand_over.add_batch(batch);
-        }
-        if record.exporting == 0 {
-            record.batch = None;
-        }
-    }
-
     /// Leaves items that are in no batch for the hand-over.
     pub(super) fn surrender(&mut self, items: Vec<T>) {
-        self.next_batch += 1;
-        self.hand_over.add(self.next_batch, items);
+        self.latest_job += 1;
+        self.hand_over
+            .add(Position::of_rest(self.latest_job), items);
     }
 
     /// Has the hand-over look at every queue once more, for reservations that have been filled.
@@ -126,7 +115,7 @@ impl<T> Machine<T> {
     }
 
     pub(in crate::worker) fn poll_hand_over(&mut self) -> Option<Leftover<T>> {
-        let Some(items) = self.hand_over.pop() else {
+        let Some((_, items)) = self.hand_over.batches.pop_first() else {
             return self.hand_over.unswept.front().copied().map(Leftover::Cut);
         };
         let abandonment = self.begin_abandonment(None, items.len());
@@ -143,7 +132,7 @@ impl<T> Machine<T> {
 
     /// Whether an export or a collector is running, and may yet leave items for the hand-over.
     pub(in crate::worker) fn has_call_running(&self) -> bool {
-        self.passes.is_busy || self.lanes.iter().any(|lane| lane.batch.is_some())
+        self.passes.is_busy || self.lanes.iter().any(|lane| lane.attempt.is_some())
     }
 
     /// Whether `on_failure` has had every item that is not inside a running export.
@@ -153,7 +142,13 @@ impl<T> Machine<T> {
             || left.batches.is_empty() && left.unswept.is_empty() && left.in_progress == 0
     }
 
-    pub(super) fn begin_abandonment(&mut self, flush: Option<CallId>, items: usize) -> Abandonment {
+    pub(in crate::worker) fn begin_abandonment(
+        &mut self,
+        flush: Option<CallId>,
+        items: usize,
+    ) -> Abandonment {
+        // The failure counts as an item, so that no flush returns before `on_failure` has heard of it.
+        flush.inspect(|&flush| self.flushes.unsettled.insert(flush, 1));
         self.hand_over.in_progress += 1;
         Abandonment { flush, items }
     }
@@ -162,10 +157,16 @@ impl<T> Machine<T> {
         let Abandonment { flush, items } = abandonment;
         self.hand_over.in_progress -= 1;
         self.totals.abandoned += items as u64;
+        self.warnings.dropped += if self.settings.has_on_failure {
+            0
+        } else {
+            items as u64
+        };
         match flush {
             Some(flush) => {
                 self.record_given_up(flush, items);
                 self.flushes.unsettled.remove(flush, 1);
+                self.warnings.review_dropped(&mut self.timers);
             }
             None => self.totals.held -= items,
         }

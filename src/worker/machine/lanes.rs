@@ -1,17 +1,25 @@
 //! What each exporter does next. A **lane** is an exporter at work.
 //!
-//! A lane has a batch only for one attempt. Between attempts the batch waits with its queue, and any lane
-//! may make the next.
+//! Between attempts a job waits with its queue, and any lane may make the next.
 
 use std::mem;
+use std::time::Duration;
 use std::vec::Vec;
 
 use super::Machine;
-use super::batch::{Batch, BatchLimit, Cut, Load, OWN_QUEUE};
+use super::batch::{BatchLimit, Cut, Load, OWN_QUEUE};
 use super::feed::{Awaited, Sight, Stage};
 use super::flushes::CallId;
-use super::timers::{Owner, QueueId, Timer};
+use super::hand_over::Position;
+use super::job::JobId;
+use super::queue::Subject;
+use super::scheduler::Line;
+use super::timers::{FOR_EVER, Owner, QueueId, Timer, Timers};
+use crate::worker::logging::Warning;
 use crate::worker::outcome::WorkerError;
+
+/// The shortest tick that a pending attempt is timed by.
+const TICK: Duration = Duration::from_millis(10);
 
 /// Each says which call must report on it before the lane asks for another.
 pub(in crate::worker) enum Command<T> {
@@ -19,8 +27,13 @@ pub(in crate::worker) enum Command<T> {
     Look(QueueId, Awaited),
     /// Move items out of a queue: [`handle_cut`](Machine::handle_cut).
     Cut(QueueId, BatchLimit),
-    /// [`handle_success`](Machine::handle_success), or [`handle_failure`](Machine::handle_failure).
-    Export(Vec<T>),
+    /// [`handle_attempt`](Machine::handle_attempt), which wants to know how long it took if `is_timed`.
+    Export {
+        items: Vec<T>,
+        is_timed: bool,
+    },
+    /// Needs no report.
+    Warn(Warning),
     /// Run the `flush` hook: [`handle_flushed`](Machine::handle_flushed).
     Flush,
     /// The worker is drained or stopped, and only the last hooks are left.
@@ -34,12 +47,43 @@ pub(in crate::worker) enum Interruption {
     TimedOut,
 }
 
-pub(super) struct Lane<T> {
-    pub(super) batch: Option<Batch<T>>,
-    /// How many of that batch's items the exporter has.
-    pub(super) exporting: usize,
-    /// Whether that batch came with a failing queue's turn.
-    pub(super) serves_failing: bool,
+/// An export that is running.
+pub(super) struct Attempt {
+    pub(super) queue: QueueId,
+    pub(super) line: Line,
+    pub(super) subject: Subject,
+    job: JobId,
+    pub(super) flush: CallId,
+    pub(super) items: usize,
+    /// A task's only clock is its timers, so they measure how long it has been pending.
+    pub(super) tick: Option<Timer>,
+    pub(super) ticked: Duration,
+}
+
+impl Attempt {
+    pub(super) fn position(&self) -> Position {
+        match self.subject {
+            Subject::Probe(suspect, _) => Position::of_suspect(self.job, suspect),
+            Subject::Job(..) => Position::of_attempt(self.job),
+        }
+    }
+
+    /// Each tick adds a quarter, so a long attempt needs few.
+    fn keep_time(&mut self, timers: &mut Timers) {
+        let length = |ticked: Duration| TICK.max(ticked / 4);
+        if self.tick.take_if(|tick| timers.has_fired(tick)).is_some() {
+            self.ticked += length(self.ticked);
+        }
+        self.tick
+            .get_or_insert_with(|| timers.start(Owner::Nobody, length(self.ticked)));
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Lane {
+    pub(super) attempt: Option<Attempt>,
+    /// The queue that it is cutting a batch from.
+    serving: Option<(QueueId, Line)>,
     /// Its `flush` hook has run for the flushes below this, and it has sent none of their items since.
     flushed: CallId,
     /// What `flushed` becomes when the hook that is running ends.
@@ -47,20 +91,7 @@ pub(super) struct Lane<T> {
     timeout: Timer,
 }
 
-impl<T> Default for Lane<T> {
-    fn default() -> Self {
-        Self {
-            batch: None,
-            exporting: 0,
-            serves_failing: false,
-            flushed: 0,
-            flushing: 0,
-            timeout: Timer::default(),
-        }
-    }
-}
-
-impl<T> Lane<T> {
+impl Lane {
     pub(super) fn flushed(&self) -> CallId {
         self.flushed
     }
@@ -77,9 +108,16 @@ impl<T> Machine<T> {
         if self.is_stopped() {
             return Command::Finish;
         }
-        while self.lanes[lane].batch.is_none() {
+        let serving = self.lanes[lane].serving.take();
+        if let Some(command) = serving.and_then(|(id, line)| self.begin_attempt(lane, id, line)) {
+            return command;
+        }
+        loop {
             if let Some((id, awaited)) = self.poll_look() {
                 return Command::Look(id, awaited);
+            }
+            if let Some(warning) = self.poll_warning() {
+                return Command::Warn(warning);
             }
             // This comes before a flush, or overlapping flushes could prolong a shutdown without end.
             if self.is_drained() {
@@ -88,14 +126,24 @@ impl<T> Machine<T> {
             if let Some(flush) = self.flush_below(lane, self.flushes.settled()) {
                 return flush;
             }
-            let Some(id) = self.take_turn(lane) else {
+            let Some((id, line)) = self.scheduler.pop(&self.timers) else {
                 return Command::Wait;
             };
-            if let Some(limit) = self.serve(lane, id) {
-                return Command::Cut(id, limit);
+            let is_retry_due = self
+                .queues
+                .get(&id)
+                .is_some_and(|it| it.ready_job(&self.timers).is_some());
+            if !is_retry_due && self.may_cut(id) {
+                self.lanes[lane].serving = Some((id, line));
+                return Command::Cut(id, self.settings.batch_limit);
+            } else if let Some(command) = self.begin_attempt(lane, id, line) {
+                return command;
             }
         }
-        self.begin_attempt(lane)
+    }
+
+    pub(in crate::worker) fn poll_warning(&mut self) -> Option<Warning> {
+        self.warnings.pop(self.is_stopped() || self.is_drained())
     }
 
     /// The next queue to look at, which needs no lane.
@@ -106,28 +154,6 @@ impl<T> Machine<T> {
         Some((id, queue.feed.awaited(&self.timers)))
     }
 
-    /// Gives the lane a batch of a queue that was ready, or else says how large a one it may cut.
-    fn serve(&mut self, lane: usize, id: QueueId) -> Option<BatchLimit> {
-        let room = self.room_for_cut(id);
-        let may_have_lane = self.may_have_lane(self.queues.get(&id)?);
-        let queue = self.queues.get_mut(&id)?;
-        queue.is_listed_ready = false;
-        if !may_have_lane {
-            return None;
-        }
-        let mut batch = queue.take_retry_due(&self.timers);
-        if batch.is_none() && room.is_some() {
-            return room;
-        } else if batch.is_none() && queue.has_trial_due(&self.timers) {
-            queue.batches += 1;
-            batch = (self.isolation(id))
-                .map(|(isolation, mut context)| isolation.begin_trial(&mut context));
-        }
-        self.lanes[lane].batch = batch;
-        self.review(id);
-        None
-    }
-
     fn flush_below(&mut self, lane: usize, end: CallId) -> Option<Command<T>> {
         (self.lanes[lane].flushed < end).then(|| {
             self.lanes[lane].flushing = end;
@@ -136,24 +162,50 @@ impl<T> Machine<T> {
         })
     }
 
-    fn begin_attempt(&mut self, lane: usize) -> Command<T> {
-        let covered_by = self.batch_of(lane).flush;
-        // An earlier flush must not wait for this batch, so its hook comes first.
-        if let Some(flush) = self.flush_below(lane, covered_by.min(self.flushes.batched())) {
-            return flush;
-        }
+    /// Serves a queue that has left its `line`, if it still has a request to make.
+    fn begin_attempt(&mut self, lane: usize, id: QueueId, line: Line) -> Option<Command<T>> {
+        let queue = self.queues.get_mut(&id)?;
+        queue.is_in_line = false;
+        let request = queue.choose(&mut self.pacing, &self.timers);
+        let command = request.map(|(subject, flush)| {
+            // An earlier flush must not wait for this request, so its hook comes first.
+            let hook = self.flush_below(lane, flush.min(self.flushes.batched()));
+            hook.unwrap_or_else(|| self.export(lane, id, line, subject, flush))
+        });
+        self.review(id);
+        command
+    }
+
+    fn export(
+        &mut self,
+        lane: usize,
+        id: QueueId,
+        line: Line,
+        subject: Subject,
+        flush: CallId,
+    ) -> Command<T> {
         self.begin_call(lane);
-        let record = &mut self.lanes[lane];
-        let batch = record.batch.as_mut().expect("the lane has a batch");
-        if batch.failures == 0 {
-            batch.renew(&self.pacing, &mut self.timers);
-        }
-        let queue = self.queues.get_mut(&batch.queue).expect("it has a batch");
-        queue.latest_attempt += 1;
-        batch.attempt = queue.latest_attempt;
-        self.totals.retries += u64::from(batch.failures > 0);
-        record.exporting = batch.items.len();
-        Command::Export(mem::take(&mut batch.items))
+        self.scheduler.begin_request(line, &mut self.timers);
+        let queue = self.queues.get_mut(&id).expect("it has a request");
+        let (items, job, is_retry) = queue.begin(subject, &self.pacing, &mut self.timers);
+        self.totals.retries += u64::from(is_retry);
+        self.lanes[lane].attempt = Some(Attempt {
+            queue: id,
+            line,
+            subject,
+            job,
+            flush,
+            items: items.len(),
+            tick: None,
+            ticked: Duration::ZERO,
+        });
+        let has_time_limit = self
+            .settings
+            .retry
+            .limits
+            .is_some_and(|it| it.time < FOR_EVER);
+        let is_timed = has_time_limit || self.scheduler.has_keys && self.settings.is_on_threads;
+        Command::Export { items, is_timed }
     }
 
     pub(in crate::worker) fn handle_sight(&mut self, id: QueueId, sight: Sight) {
@@ -169,52 +221,29 @@ impl<T> Machine<T> {
         self.review(id);
     }
 
-    /// The lane that cut a batch makes its first attempt.
-    pub(in crate::worker) fn handle_cut(
-        &mut self,
-        lane: usize,
-        id: QueueId,
-        load: Load<T>,
-        cut: Cut,
-    ) {
+    /// The lane that cut a batch goes on to serve its queue.
+    pub(in crate::worker) fn handle_cut(&mut self, id: QueueId, load: Load<T>, cut: Cut) {
         let queue = self.queues.get_mut(&id).expect("it was cut");
         let flush = queue.next_flush(&self.flushes);
         let is_full = cut.carrying || load.is_full(self.settings.batch_limit);
         queue.feed.handle_cut(cut, is_full, &mut self.timers);
         self.totals.held += cut.taken;
-        if !load.items.is_empty() {
-            queue.batches += 1;
-            self.flushes.unsettled.insert(flush, load.items.len());
-            self.lanes[lane].batch = self.new_batch(id, flush, load);
-        }
-        self.review(id);
+        self.flushes.unsettled.insert(flush, load.items.len());
+        self.add_job(id, flush, load);
     }
 
-    /// `None` if the default rule has taken it over.
-    pub(super) fn new_batch(
-        &mut self,
-        id: QueueId,
-        flush: CallId,
-        load: Load<T>,
-    ) -> Option<Batch<T>> {
+    pub(super) fn add_job(&mut self, id: QueueId, flush: CallId, load: Load<T>) {
+        if load.items.is_empty() {
+            return;
+        }
         #[cfg(feature = "stats")]
         self.notices.push_back(super::Notice::Batched {
             items: load.items.len(),
             bytes: load.bytes,
         });
-        self.next_batch += 1;
-        let batch = Batch::new(self.next_batch, id, flush, load.items, load.bytes);
-        let queue = self.queues.get_mut(&id).expect("it has a batch");
-        if queue.isolation.is_none() {
-            return Some(batch);
-        }
-        queue.isolate(batch, &mut self.timers);
-        None
-    }
-
-    fn batch_of(&mut self, lane: usize) -> &mut Batch<T> {
-        let batch = self.lanes[lane].batch.as_mut();
-        batch.expect("the lane has a batch")
+        self.latest_job += 1;
+        let queue = self.queues.get_mut(&id).expect("the items are its own");
+        queue.add_job(self.latest_job, flush, load);
     }
 }
 
@@ -231,11 +260,19 @@ impl<T> Machine<T> {
         self.timers.cancel(&mut self.lanes[lane].timeout);
     }
 
-    pub(in crate::worker) fn poll_interruption(&self, lane: usize) -> Option<Interruption> {
+    pub(in crate::worker) fn poll_interruption(&mut self, lane: usize) -> Option<Interruption> {
         if self.is_stopped() {
             return Some(Interruption::Stopped);
         }
-        (self.timers.has_fired(&self.lanes[lane].timeout)).then_some(Interruption::TimedOut)
+        let Lane {
+            attempt, timeout, ..
+        } = &mut self.lanes[lane];
+        if let Some(attempt) = attempt.as_mut().filter(|_| self.scheduler.has_keys) {
+            attempt.keep_time(&mut self.timers);
+        }
+        self.timers
+            .has_fired(timeout)
+            .then_some(Interruption::TimedOut)
     }
 
     pub(in crate::worker) fn handle_flushed(&mut self, lane: usize, succeeded: bool) {

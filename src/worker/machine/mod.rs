@@ -6,37 +6,39 @@
 //! | Module | Decides |
 //! |---|---|
 //! | this one | The life cycle |
-//! | [`turns`] | Which queue is served next, and when a key is retired |
 //! | [`feed`] | When a queue's next batch is due |
+//! | [`scheduler`] | Which queue is served next |
 //! | [`lanes`] | What an exporter does next |
-//! | [`verdicts`], [`retry`], [`queue`] | What becomes of a batch, and when one that failed is tried again |
-//! | [`isolation`] | Whether the backend is down or an item is bad |
+//! | [`queue`], [`job`], [`retry`] | What becomes of a batch, and when one that failed is tried again |
+//! | [`backstop`] | Whether an item that keeps failing is bad |
+//! | [`verdicts`], [`warnings`] | What an attempt adds to the report, and to the log |
 //! | [`flushes`] | When a caller is answered, and with what |
 //! | [`passes`] | What the collectors do next |
 //! | [`hand_over`] | What a stop leaves for `on_failure` |
 
+mod backstop;
 mod batch;
 mod feed;
 mod flushes;
 mod hand_over;
-mod isolation;
+mod job;
 mod lanes;
 mod multiset;
 mod passes;
 mod queue;
 mod retry;
+mod scheduler;
 #[cfg(all(test, not(permitq_loom)))]
 mod tests;
 mod timers;
-mod turns;
 mod verdicts;
+mod warnings;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::time::Duration;
 use std::vec::Vec;
 
-use self::batch::BatchId;
 pub(super) use self::batch::{BatchLimit, Cut, Load, OWN_QUEUE, Weighed};
 use self::feed::Stage;
 pub(super) use self::feed::{Awaited, Sight};
@@ -44,18 +46,18 @@ use self::flushes::Flushes;
 pub(super) use self::flushes::{Answer, CallId};
 use self::hand_over::HandOver;
 pub(super) use self::hand_over::{Abandonment, Leftover};
-use self::isolation::{Context, Isolation};
+use self::job::JobId;
 use self::lanes::Lane;
 pub(super) use self::lanes::{Command, Interruption};
 use self::passes::Passes;
 pub(super) use self::passes::{CollectorCommand, Progress};
 use self::queue::Queue;
 use self::retry::Pacing;
-pub(super) use self::retry::{Advice, Remedy, RetryLimits};
+pub(super) use self::retry::{FailureKind, Outcome, RetryLimits, RetrySettings};
+use self::scheduler::Scheduler;
 pub(super) use self::timers::{FOR_EVER, QueueId, TimerCommand, TimerId};
 use self::timers::{Owner, Timer, Timers};
-use self::turns::Turns;
-pub(super) use self::verdicts::{Failure, Ruling};
+use self::warnings::Warnings;
 use super::outcome::{WorkerError, WorkerReport};
 
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +65,9 @@ pub(super) struct Settings {
     pub(super) lanes: usize,
     pub(super) batch_limit: BatchLimit,
     pub(super) max_delay: Duration,
-    pub(super) retry: RetryLimits,
+    pub(super) retry: RetrySettings,
+    pub(super) is_on_threads: bool,
+    pub(super) has_on_failure: bool,
     pub(super) export_timeout: Duration,
     pub(super) drop_timeout: Duration,
     pub(super) drain_after_timeout: bool,
@@ -116,9 +120,9 @@ pub(super) struct Machine<T> {
     unfinished: usize,
     /// Queues to look at.
     unseen: VecDeque<QueueId>,
-    turns: Turns,
-    next_batch: BatchId,
-    lanes: Vec<Lane<T>>,
+    scheduler: Scheduler,
+    latest_job: JobId,
+    lanes: Vec<Lane>,
     /// The flushes settled, and whether the worker was drained, when the lanes were last alerted.
     announced: (CallId, bool),
     flushes: Flushes,
@@ -127,6 +131,7 @@ pub(super) struct Machine<T> {
     /// The `drop_timeout`, once the handle is gone.
     grace: Timer,
     pacing: Pacing,
+    warnings: Warnings,
     timers: Timers,
     notices: VecDeque<Notice>,
 }
@@ -143,8 +148,8 @@ impl<T> Machine<T> {
             queues: BTreeMap::new(),
             unfinished: 0,
             unseen: VecDeque::new(),
-            turns: Turns::default(),
-            next_batch: 0,
+            scheduler: Scheduler::new(settings.lanes, settings.retry.first_backoff),
+            latest_job: 0,
             lanes: Vec::from_iter((0..settings.lanes).map(|_| Lane::default())),
             announced: (0, false),
             flushes: Flushes::default(),
@@ -152,17 +157,25 @@ impl<T> Machine<T> {
             hand_over: HandOver::default(),
             grace: Timer::default(),
             pacing: Pacing::new(settings.retry, seed),
+            warnings: Warnings::default(),
             timers,
             notices: VecDeque::new(),
         }
     }
 
-    /// The first is [`OWN_QUEUE`], which comes before any other event.
-    pub(super) fn handle_new_queue(&mut self, id: QueueId, byte_budget: usize) {
-        let queue = Queue::new(id, self.settings.max_delay, byte_budget);
+    /// The first is [`OWN_QUEUE`], which comes before any other event. `key` is the hash of another's key.
+    pub(super) fn handle_new_queue(&mut self, id: QueueId, byte_budget: usize, key: u64) {
+        // A key has one request in flight, so that it keeps its order.
+        let slots = if id == OWN_QUEUE {
+            self.settings.lanes
+        } else {
+            1
+        };
+        let standing = self.scheduler.recall(key);
+        let queue = Queue::new(id, self.settings.max_delay, byte_budget, slots, standing);
         self.queues.insert(id, queue);
         self.unfinished += 1;
-        self.turns.has_keys = id != OWN_QUEUE;
+        self.scheduler.has_keys = id != OWN_QUEUE;
         self.review(id);
     }
 
@@ -206,8 +219,8 @@ impl<T> Machine<T> {
         if self.pacing.shutdown_backoff.replace(longest).is_none() {
             for id in Vec::from_iter(self.queues.keys().copied()) {
                 let queue = self.queues.get_mut(&id).expect("it was just listed");
-                queue.end_backoffs(&mut self.timers);
-                self.hurry(id);
+                queue.hurry(&self.pacing, &mut self.timers);
+                self.review(id);
             }
         }
     }
@@ -293,7 +306,7 @@ impl<T> Machine<T> {
         for (id, stored) in stored {
             if let Some(queue) = self.queues.get_mut(&id) {
                 queue.mark(stored, &mut self.flushes);
-                self.hurry(id);
+                self.review(id);
             }
         }
         self.flushes.marked = self.passes.markable(self.flushes.next);
@@ -314,47 +327,20 @@ impl<T> Machine<T> {
             Owner::Collector(index) => self.passes.end_period(index),
             Owner::Worker => self.handle_shutdown_timeout(),
             Owner::Lane(lane) => return Some(lane),
+            Owner::Nobody => {}
         }
         None
     }
 
     /// Whether an idle lane should ask for a command.
     pub(super) fn has_work(&self) -> bool {
-        !(self.unseen.is_empty() && self.turns.ready.is_empty()) || self.has_failing_turn()
-    }
-
-    /// A caller has begun to wait for a queue.
-    fn hurry(&mut self, id: QueueId) {
-        if let Some((isolation, mut context)) = self.isolation(id) {
-            isolation.hurry(&mut context);
-        }
-        self.review(id);
-    }
-
-    fn isolation(&mut self, id: QueueId) -> Option<(&mut Isolation<T>, Context<'_>)> {
-        let queue = self.queues.get_mut(&id)?;
-        let shutdown = self.pacing.shutdown_backoff.map(|_| CallId::MAX);
-        let context = Context {
-            awaited: shutdown.or(self.flushes.latest_awaited()),
-            pacing: &mut self.pacing,
-            timers: &mut self.timers,
-            latest_attempt: queue.latest_attempt,
-            latest_success: queue.latest_success,
-        };
-        Some((queue.isolation.as_deref_mut()?, context))
+        !self.unseen.is_empty() || self.scheduler.next_line(&self.timers).is_some()
     }
 
     /// Follows any change to a queue, and puts it in the lists where it now belongs.
     fn review(&mut self, id: QueueId) {
-        if self.is_stopped() {
-            return;
-        }
-        let may_have_lane = self
-            .queues
-            .get(&id)
-            .is_some_and(|it| self.may_have_lane(it));
-        let may_cut = may_have_lane && self.room_for_cut(id).is_some();
-        let Some(queue) = self.queues.get_mut(&id) else {
+        let (may_cut, is_stopped) = (self.may_cut(id), self.is_stopped());
+        let Some(queue) = self.queues.get_mut(&id).filter(|_| !is_stopped) else {
             return;
         };
         queue.forget_marks_reached(&mut self.flushes);
@@ -364,24 +350,29 @@ impl<T> Machine<T> {
         if queue.feed.stage == Stage::Due && !may_cut {
             queue.feed.postpone();
         }
-        let is_ready = may_cut || may_have_lane && queue.has_attempt_due(&self.timers);
-        if is_ready && !mem::replace(&mut queue.is_listed_ready, true) {
-            self.turns.ready.push_back(id);
+        let has_work = may_cut || queue.has_request(&self.timers);
+        if has_work && !mem::replace(&mut queue.is_in_line, true) {
+            let was_interrupted = queue.backstop.accused.is_some();
+            self.scheduler.join(id, queue.standing, was_interrupted);
         }
-        self.review_key(id);
+        if id == OWN_QUEUE || !queue.is_settled() {
+            return;
+        }
+        if queue.feed.stage == Stage::Finished {
+            self.totals.failing -= queue.failing;
+            self.scheduler.remember(queue.standing);
+            self.queues.remove(&id);
+            self.notices.push_back(Notice::KeyFinished(id));
+        } else if queue.feed.stage == Stage::Watched && !queue.is_paused(&self.timers) {
+            self.notices.push_back(Notice::KeySettled(id));
+        }
     }
 
-    /// How large a batch may be cut from a queue now, if one is due.
-    fn room_for_cut(&self, id: QueueId) -> Option<BatchLimit> {
-        let is_due = self.queues.get(&id)?.feed.stage == Stage::Due;
-        let yields_to_pass = id == OWN_QUEUE && self.is_a_pass_next();
-        self.room(id).filter(|_| is_due && !yields_to_pass)
-    }
-
-    fn room(&self, id: QueueId) -> Option<BatchLimit> {
-        let (lanes, limit) = (self.settings.lanes, self.settings.batch_limit);
-        let queue = self.queues.get(&id).filter(|queue| self.may_cut(queue))?;
-        queue.room(lanes, limit, &self.timers)
+    /// Whether a queue's next batch is due, and may be cut now.
+    fn may_cut(&self, id: QueueId) -> bool {
+        let may_cut =
+            |it: &Queue<T>| it.feed.stage == Stage::Due && it.has_room_for_job(&self.timers);
+        self.queues.get(&id).is_some_and(may_cut) && !(id == OWN_QUEUE && self.is_a_pass_next())
     }
 
     /// Ends the flushes that can end, and alerts the lanes if they have hooks to run.

@@ -175,7 +175,10 @@ impl<T> Machine<T> {
     }
 
     fn room_for_turn(&self) -> Option<BatchLimit> {
-        self.first_stalled().and_then(|_| self.room(OWN_QUEUE))
+        let has_room = self.queues[&OWN_QUEUE].has_room_for_job(&self.timers);
+        self.first_stalled()
+            .filter(|_| has_room)
+            .map(|_| self.settings.batch_limit)
     }
 
     /// Whether an idle runner should ask for a command.
@@ -225,7 +228,7 @@ impl<T> Machine<T> {
         let Some(limit) = self.room_for_turn() else {
             return;
         };
-        self.own_queue().batches += 1;
+        self.own_queue().is_collecting = true;
         let (mut load, flush) = (Load::new(Vec::new()), self.flushes.marked);
         self.passes.carried = self
             .passes
@@ -238,11 +241,8 @@ impl<T> Machine<T> {
 
     fn end_turn(&mut self) {
         let Turn { load, flush, .. } = self.passes.turn.take().expect("a turn has begun");
-        if load.items.is_empty() {
-            self.own_queue().release();
-        } else if let Some(batch) = self.new_batch(OWN_QUEUE, flush, load) {
-            self.own_queue().keep(batch);
-        }
+        self.own_queue().is_collecting = false;
+        self.add_job(OWN_QUEUE, flush, load);
     }
 
     /// Takes an item that was read in a turn. Returns whether there is room for another.

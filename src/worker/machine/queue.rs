@@ -1,63 +1,90 @@
-//! One queue's batches, between their cut and their verdict.
+//! One queue's jobs: which request it makes next, and what follows from the outcome.
 
-use std::boxed::Box;
 use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 use std::vec::Vec;
 
-use super::batch::{Batch, BatchLimit};
+use super::backstop::{Backstop, SuspectId};
+use super::batch::Load;
 use super::feed::Feed;
 use super::flushes::{CallId, Flushes};
-use super::isolation::Isolation;
-use super::timers::{QueueId, Timer, Timers};
+use super::job::{Job, JobId, JobState};
+use super::retry::{FailureKind, Outcome, Pacing};
+use super::scheduler::Standing;
+use super::timers::{Owner, QueueId, Timer, Timers};
+
+/// What a request sends.
+#[derive(Clone, Copy)]
+pub(super) enum Subject {
+    /// The front of a job, and the suspect that gets a strike if it succeeds.
+    Job(JobId, Option<SuspectId>),
+    /// A suspect, and whether the queue had no job's request for it to precede.
+    Probe(SuspectId, bool),
+}
+
+/// What becomes of the items that an attempt did not send.
+pub(super) enum Fate<T> {
+    /// There are none, or the attempt's failure says nothing about the backend.
+    Kept,
+    Failed,
+    GivenUp(Vec<T>),
+}
 
 pub(super) struct Queue<T> {
+    pub(super) id: QueueId,
     pub(super) feed: Feed,
     /// The marks that it has yet to reach, each with the first flush that waits for it.
     marks: VecDeque<(u64, CallId)>,
-    /// Its batches that no lane has, oldest first.
-    pub(super) waiting: VecDeque<Batch<T>>,
-    /// How many batches it has, waiting or not.
-    pub(super) batches: usize,
-    /// While the default rule has its items, or its requests have yet to grow back to whole batches.
-    pub(super) isolation: Option<Box<Isolation<T>>>,
-    /// Bounds what that rule holds.
-    byte_budget: usize,
-    /// Its attempts are numbered as they start.
-    pub(super) latest_attempt: u64,
-    pub(super) latest_success: u64,
-    /// Attempts that have failed since one last sent anything.
-    pub(super) failing: u64,
-    /// Whether it has a failing queue's [turns](super::turns).
-    pub(super) is_failing: bool,
-    /// Runs from a key's last failure.
-    pub(super) memory: Timer,
+    /// Oldest first.
+    pub(super) jobs: VecDeque<Job<T>>,
+    pub(super) backstop: Backstop<T>,
+    /// The most jobs that it may have, and the most requests in flight.
+    slots: usize,
+    requests: usize,
+    /// Whether collectors are filling a batch, which has a slot already.
+    pub(super) is_collecting: bool,
+    /// What was left of a job's backoff when its last item went, and the pauses that came before.
+    backoff: Timer,
+    backoffs: u32,
     /// With no clock, the longest of these cannot be told, so all must fire.
     server_pauses: Vec<Timer>,
+    /// Attempts that have failed since one last sent anything.
+    pub(super) failing: u64,
+    /// Runs from the first of those until they deserve a warning.
+    pub(super) until_warning: Option<Timer>,
+    pub(super) standing: Standing,
     /// Whether it is in the machine's list of queues to look at.
     pub(super) is_listed_unseen: bool,
-    /// Whether it is in the machine's list of queues with work for a lane.
-    pub(super) is_listed_ready: bool,
+    /// Whether it is in one of the scheduler's lines.
+    pub(super) is_in_line: bool,
 }
 
 impl<T> Queue<T> {
-    pub(super) fn new(id: QueueId, max_delay: Duration, byte_budget: usize) -> Self {
+    pub(super) fn new(
+        id: QueueId,
+        max_delay: Duration,
+        byte_budget: usize,
+        slots: usize,
+        standing: Standing,
+    ) -> Self {
         Self {
+            id,
             feed: Feed::new(id, max_delay),
             marks: VecDeque::new(),
-            waiting: VecDeque::new(),
-            batches: 0,
-            isolation: None,
-            byte_budget,
-            latest_attempt: 0,
-            latest_success: 0,
-            failing: 0,
-            is_failing: false,
-            memory: Timer::default(),
+            jobs: VecDeque::new(),
+            backstop: Backstop::new(byte_budget),
+            slots,
+            requests: 0,
+            is_collecting: false,
+            backoff: Timer::default(),
+            backoffs: 0,
             server_pauses: Vec::new(),
+            failing: 0,
+            until_warning: None,
+            standing,
             is_listed_unseen: false,
-            is_listed_ready: false,
+            is_in_line: false,
         }
     }
 
@@ -76,93 +103,237 @@ impl<T> Queue<T> {
     }
 
     pub(super) fn forget_marks_reached(&mut self, flushes: &mut Flushes) {
-        while let Some(&(_, flush)) = (self.marks.front()).filter(|m| m.0 <= self.feed.batched) {
+        while let Some(&(_, flush)) = self.marks.front().filter(|m| m.0 <= self.feed.batched) {
             self.marks.pop_front();
             flushes.unbatched.remove(flush, 1);
         }
     }
 
-    pub(super) fn pause_for_server(&mut self, pause: Timer, timers: &Timers) {
-        self.server_pauses.retain(|pause| !timers.has_fired(pause));
-        self.server_pauses.push(pause);
-    }
-
     /// Whether every item that has been cut has its verdict.
     pub(super) fn is_settled(&self) -> bool {
-        self.batches == 0 && self.isolation.as_ref().is_none_or(|it| it.is_empty())
+        self.jobs.is_empty() && self.backstop.suspects.is_empty()
     }
 
     pub(super) fn is_paused(&self, timers: &Timers) -> bool {
-        !(self.server_pauses.iter()).all(|pause| timers.has_fired(pause))
+        let mut pauses = self.server_pauses.iter().chain([&self.backoff]);
+        !pauses.all(|pause| timers.has_fired(pause))
     }
 
-    /// How large a new batch may be, if there may be one. There is at most one for each of the `lanes`.
-    pub(super) fn room(
-        &self,
-        lanes: usize,
-        limit: BatchLimit,
-        timers: &Timers,
-    ) -> Option<BatchLimit> {
-        let room = match &self.isolation {
-            Some(isolation) => isolation.room(limit).filter(|_| self.batches == 0),
-            None => (self.batches < lanes).then_some(limit),
-        };
-        room.filter(|_| !self.is_paused(timers))
+    fn may_request(&self, timers: &Timers) -> bool {
+        self.requests < self.slots && !self.is_paused(timers)
     }
 
-    /// Keeps a batch until its next attempt.
-    pub(super) fn keep(&mut self, batch: Batch<T>) {
-        let older = self.waiting.partition_point(|other| other.id < batch.id);
-        self.waiting.insert(older, batch);
+    pub(super) fn has_room_for_job(&self, timers: &Timers) -> bool {
+        self.jobs.len() + usize::from(self.is_collecting) < self.slots && self.may_request(timers)
     }
 
-    /// Passes a batch to the default rule.
-    pub(super) fn isolate(&mut self, mut batch: Batch<T>, timers: &mut Timers) {
-        let begin = || {
-            let backoff = mem::take(&mut batch.backoff);
-            Box::new(Isolation::new(
-                batch.queue,
-                self.byte_budget,
-                batch.failures,
-                backoff,
-            ))
-        };
-        let isolation = self.isolation.get_or_insert_with(begin);
-        timers.cancel(&mut batch.backoff);
-        isolation.admit(batch);
-        self.batches -= 1;
+    pub(super) fn add_job(&mut self, id: JobId, flush: CallId, load: Load<T>) {
+        // Most keys never have a second.
+        self.jobs.reserve_exact(usize::from(self.jobs.is_empty()));
+        self.jobs
+            .push_back(Job::new(id, flush, load, self.backoffs));
     }
 
-    /// One of its batches is gone.
-    pub(super) fn release(&mut self) {
-        self.batches -= 1;
-        self.isolation.take_if(|isolation| isolation.is_over());
+    pub(super) fn ready_job(&self, timers: &Timers) -> Option<&Job<T>> {
+        self.jobs.iter().find(|job| job.is_ready(timers))
     }
 
-    pub(super) fn has_attempt_due(&self, timers: &Timers) -> bool {
-        !self.is_paused(timers) && self.first_due(timers).is_some() || self.has_trial_due(timers)
+    pub(super) fn has_request(&self, timers: &Timers) -> bool {
+        let has_probe = self.jobs.is_empty() && self.backstop.has_rested(timers);
+        self.may_request(timers) && (has_probe || self.ready_job(timers).is_some())
     }
 
-    pub(super) fn has_trial_due(&self, timers: &Timers) -> bool {
-        !self.is_paused(timers)
-            && (self.isolation.as_ref()).is_some_and(|it| it.has_trial_due(timers))
+    /// Its next request, and the first flush that covers it.
+    pub(super) fn choose(&self, pacing: &mut Pacing, timers: &Timers) -> Option<(Subject, CallId)> {
+        let job = self.has_request(timers).then(|| self.ready_job(timers))?;
+        Some(match self.backstop.choose(job.is_none(), pacing, timers) {
+            Some(id) => (
+                Subject::Probe(id, job.is_none()),
+                self.backstop.suspects[&id].flush,
+            ),
+            None => (Subject::Job(job?.id, self.backstop.accused), job?.flush),
+        })
     }
 
-    pub(super) fn take_retry_due(&mut self, timers: &Timers) -> Option<Batch<T>> {
-        let index = self.first_due(timers).filter(|_| !self.is_paused(timers))?;
-        self.waiting.remove(index)
-    }
-
-    fn first_due(&self, timers: &Timers) -> Option<usize> {
-        (self.waiting.iter()).position(|batch| timers.has_fired(&batch.backoff))
-    }
-
-    pub(super) fn end_backoffs(&mut self, timers: &mut Timers) {
-        for batch in &mut self.waiting {
-            timers.cancel(&mut batch.backoff);
+    /// Returns the request's items, the job that they came in, and whether they have failed before.
+    pub(super) fn begin(
+        &mut self,
+        subject: Subject,
+        pacing: &Pacing,
+        timers: &mut Timers,
+    ) -> (Vec<T>, JobId, bool) {
+        self.requests += 1;
+        match subject {
+            Subject::Job(id, _) => {
+                self.backstop.accused = None;
+                let index = self.index_of(id);
+                let job = &mut self.jobs[index];
+                if let Some(limits) = pacing.settings.limits {
+                    // `retry_for` runs from the first attempt, and the patience from the first failure.
+                    job.is_overdue(limits.time, timers);
+                }
+                (job.take_front(), id, job.failures > 0)
+            }
+            Subject::Probe(id, _) => {
+                let suspect = self.backstop.begin_probe(id);
+                (mem::take(&mut suspect.items), suspect.job, true)
+            }
         }
-        if let Some(isolation) = &mut self.isolation {
-            isolation.end_backoff(timers);
+    }
+
+    fn index_of(&self, job: JobId) -> usize {
+        self.jobs.partition_point(|other| other.id < job)
+    }
+
+    /// A shutdown has begun, so backoffs end, and the patience is cut short.
+    pub(super) fn hurry(&mut self, pacing: &Pacing, timers: &mut Timers) {
+        timers.cancel(&mut self.backoff);
+        timers.cancel(&mut self.backstop.rest);
+        for job in &mut self.jobs {
+            if let JobState::BackingOff(backoff) = &mut job.state {
+                timers.cancel(backoff);
+            }
+            let is_patient = job
+                .deadline
+                .as_ref()
+                .is_some_and(|it| !timers.has_fired(it));
+            if is_patient && pacing.settings.limits.is_none() {
+                timers.reset(&mut job.deadline);
+            }
+        }
+    }
+}
+
+/// The end of a request.
+impl<T> Queue<T> {
+    pub(super) fn end(
+        &mut self,
+        subject: Subject,
+        mut outcome: Outcome<T>,
+        pacing: &mut Pacing,
+        timers: &mut Timers,
+    ) -> Fate<T> {
+        self.requests -= 1;
+        if outcome.sent > 0 {
+            self.backoffs = 0;
+        }
+        if let Some(pause) = &mut outcome.server_pause {
+            *pause = pacing.server_pause(*pause);
+            self.server_pauses.retain(|pause| !timers.has_fired(pause));
+            self.server_pauses
+                .push(timers.start(Owner::Queue(self.id), *pause));
+        }
+        let (id, accused) = match subject {
+            Subject::Job(id, accused) => (id, accused),
+            Subject::Probe(id, was_idle) => {
+                return self.end_probe(id, was_idle, outcome, pacing, timers);
+            }
+        };
+        if outcome.sent > 0 {
+            self.backstop.job_succeeded(accused, pacing, timers);
+        }
+        let index = self.index_of(id);
+        let fate = self.end_attempt(index, outcome, pacing, timers);
+        if self.jobs[index].items.is_empty() {
+            let mut job = self.jobs.remove(index).expect("it was just used");
+            timers.reset(&mut job.deadline);
+            if let JobState::BackingOff(backoff) = job.state {
+                timers.cancel(&mut self.backoff);
+                (self.backoff, self.backoffs) = (backoff, job.backoffs);
+            }
+        }
+        fate
+    }
+
+    fn end_attempt(
+        &mut self,
+        index: usize,
+        outcome: Outcome<T>,
+        pacing: &mut Pacing,
+        timers: &mut Timers,
+    ) -> Fate<T> {
+        let (job, unsent) = (&mut self.jobs[index], outcome.unsent);
+        let is_searching = job.failing_together > 0 && outcome.failure.is_none();
+        job.state = JobState::Ready;
+        job.spent = job.spent.saturating_add(outcome.took);
+        job.failing_together = job.failing_together.saturating_sub(outcome.sent);
+        if outcome.sent > 0 {
+            job.backoffs = 0;
+            if !is_searching {
+                job.renew(timers);
+            }
+        }
+        let Some(failure) = outcome.failure else {
+            return Fate::Kept;
+        };
+        job.failures = job.failures.saturating_add(1);
+        let (limits, count) = (pacing.settings.limits, unsent.len());
+        let pause = outcome
+            .server_pause
+            .unwrap_or_else(|| pacing.backoff(job.backoffs));
+        let may_retry = match failure {
+            FailureKind::Transient => limits.is_none_or(|it| job.may_retry(pause, it, timers)),
+            FailureKind::Panic => limits.is_none(),
+            FailureKind::Split | FailureKind::Permanent => false,
+        };
+        let is_halved = count > 1
+            && (failure == FailureKind::Split || failure == FailureKind::Panic && may_retry);
+        let fate = if is_halved {
+            job.renew(timers);
+            job.split(unsent);
+            Fate::Kept
+        } else if failure == FailureKind::Transient && may_retry && count > 0 {
+            job.put_back(unsent);
+            let has_narrowed = limits.is_none() && self.backstop.search(job, count, pacing, timers);
+            if has_narrowed && pacing.is_shutting_down() {
+                return Fate::Failed;
+            }
+            Fate::Failed
+        } else {
+            job.renew(timers);
+            Fate::GivenUp(unsent)
+        };
+        if may_retry {
+            // Halving after a panic is progress, so its pauses stay short.
+            job.backoffs = job.backoffs.saturating_add((!is_halved).into());
+            if outcome.server_pause.is_none() {
+                job.state = JobState::BackingOff(timers.start(Owner::Queue(self.id), pause));
+            }
+        } else {
+            job.backoffs = 0;
+        }
+        fate
+    }
+
+    fn end_probe(
+        &mut self,
+        id: SuspectId,
+        was_idle: bool,
+        outcome: Outcome<T>,
+        pacing: &mut Pacing,
+        timers: &mut Timers,
+    ) -> Fate<T> {
+        let backstop = &mut self.backstop;
+        if outcome.failure.is_none() {
+            backstop.probe_succeeded(id, pacing, timers);
+            self.jobs.iter_mut().for_each(|job| job.renew(timers));
+            return Fate::Kept;
+        }
+        let may_pass =
+            outcome.failure == Some(FailureKind::Transient) && !outcome.unsent.is_empty();
+        if !may_pass || backstop.is_hopeless(id, pacing, timers) {
+            backstop.remove(id, timers);
+            return Fate::GivenUp(outcome.unsent);
+        }
+        let owner = Owner::Queue(self.id);
+        let was_expected = backstop.probe_failed(id, outcome.unsent, owner, pacing, timers);
+        // After a server's pause, one that is still first in the order goes first again.
+        let yields = !was_idle && (was_expected || outcome.server_pause.is_none());
+        backstop.accused = yields.then_some(id);
+        if was_expected {
+            Fate::Kept
+        } else {
+            Fate::Failed
         }
     }
 }

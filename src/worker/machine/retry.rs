@@ -1,47 +1,55 @@
-//! Whether a failed batch is tried again, and after how long.
+//! The retry settings, and the pauses that follow from them.
 
 use std::time::Duration;
+use std::vec::Vec;
 
 use super::timers::FOR_EVER;
 
 /// The longest that a server may make a queue wait.
 const LONGEST_SERVER_PAUSE: Duration = Duration::from_secs(60 * 60);
 
-/// How long, and how often, a batch may be tried.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::worker) struct RetryLimits {
-    /// `u32::MAX` is no limit.
-    pub(in crate::worker) retries: u32,
-    /// Whether a batch that has used those up goes to the default rule, instead of being given up.
-    pub(in crate::worker) isolates: bool,
-    pub(in crate::worker) time: Duration,
+pub(in crate::worker) struct RetrySettings {
+    /// `None` for the default rule, which gives no batch up.
+    pub(in crate::worker) limits: Option<RetryLimits>,
+    /// How long the default rule retries a batch whole.
+    pub(in crate::worker) patience: Duration,
     pub(in crate::worker) first_backoff: Duration,
     pub(in crate::worker) longest_backoff: Duration,
 }
 
-impl RetryLimits {
-    pub(in crate::worker) fn has_time_limit(&self) -> bool {
-        self.time < FOR_EVER
-    }
-}
-
-/// The user's reading of a failure.
+/// How often, and for how long, a batch may be tried again.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::worker) struct Advice {
-    pub(in crate::worker) remedy: Remedy,
-    pub(in crate::worker) server_pause: Option<Duration>,
+pub(in crate::worker) struct RetryLimits {
+    /// `u32::MAX` is no limit.
+    pub(in crate::worker) retries: u32,
+    pub(in crate::worker) time: Duration,
 }
 
+/// How an attempt ended. Items that are neither `sent` nor `unsent` are lost.
+pub(in crate::worker) struct Outcome<T> {
+    pub(in crate::worker) sent: usize,
+    pub(in crate::worker) unsent: Vec<T>,
+    /// `None` if it succeeded.
+    pub(in crate::worker) failure: Option<FailureKind>,
+    pub(in crate::worker) server_pause: Option<Duration>,
+    /// Zero unless the machine asked for the attempt to be timed.
+    pub(in crate::worker) took: Duration,
+}
+
+/// A failure, as the user's `split_if` and `retry_if` read it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::worker) enum Remedy {
-    Retry,
+pub(in crate::worker) enum FailureKind {
+    Transient,
+    /// The batch is too large, or has a bad item.
     Split,
-    GiveUp,
+    Permanent,
+    Panic,
 }
 
 /// Chooses pauses. Each is jittered, so that workers that failed together drift apart.
 pub(super) struct Pacing {
-    pub(super) limits: RetryLimits,
+    pub(super) settings: RetrySettings,
     /// Set while a shutdown is waiting: the longest that the worker may back off.
     pub(super) shutdown_backoff: Option<Duration>,
     /// The state of a SplitMix64 generator.
@@ -49,38 +57,60 @@ pub(super) struct Pacing {
 }
 
 impl Pacing {
-    pub(super) fn new(limits: RetryLimits, seed: u64) -> Self {
+    pub(super) fn new(settings: RetrySettings, seed: u64) -> Self {
         Self {
-            limits,
+            settings,
             shutdown_backoff: None,
             random: seed,
         }
     }
 
+    pub(super) fn is_shutting_down(&self) -> bool {
+        self.shutdown_backoff.is_some()
+    }
+
+    /// A shutdown cuts the patience short. That doubles with each of the `false_alarms`, or a rate limit
+    /// would keep the search going.
+    pub(super) fn patience(&self, false_alarms: u32) -> Duration {
+        let patience = self.settings.patience;
+        let short = self.shutdown_backoff.filter(|_| patience < FOR_EVER);
+        short.map_or(patience, |short| doubled(short, false_alarms, patience))
+    }
+
     /// The pause that follows `earlier` pauses in a row.
     pub(super) fn backoff(&mut self, earlier: u32) -> Duration {
-        let longest = self.limits.longest_backoff;
-        let double = |step: Duration, _| step.saturating_mul(2).min(longest);
-        // That many doublings take a nanosecond past any duration.
-        let step = (0..earlier.min(96)).fold(self.limits.first_backoff, double);
+        let settings = self.settings;
+        let step = doubled(settings.first_backoff, earlier, settings.longest_backoff);
         (step - self.up_to(step / 2)).min(self.shutdown_backoff.unwrap_or(Duration::MAX))
     }
 
     pub(super) fn server_pause(&mut self, requested: Duration) -> Duration {
-        let least = requested.max(self.limits.first_backoff);
-        (least.saturating_add(self.up_to(least / 5))).min(LONGEST_SERVER_PAUSE)
+        let least = requested.max(self.settings.first_backoff);
+        let pause = least.saturating_add(self.up_to(least / 5));
+        pause.min(LONGEST_SERVER_PAUSE)
     }
 
-    fn up_to(&mut self, most: Duration) -> Duration {
-        const STEPS: u32 = 1 << 16;
-        most.mul_f64(self.below(STEPS as usize) as f64 / f64::from(STEPS))
+    pub(super) fn up_to(&mut self, most: Duration) -> Duration {
+        most.mul_f64(f64::from(self.random() as u16) / 65_536.0)
     }
 
-    /// A random number below `end`, which is not zero.
-    pub(super) fn below(&mut self, end: usize) -> usize {
+    /// True one time in `times`.
+    pub(super) fn one_in(&mut self, times: u64) -> bool {
+        self.random() % times == 0
+    }
+
+    fn random(&mut self) -> u64 {
         self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.random ^ (self.random >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ (mixed >> 31)) % end as u64) as usize
+        mixed ^ (mixed >> 31)
     }
+}
+
+fn doubled(time: Duration, times: u32, longest: Duration) -> Duration {
+    // That many doublings take a nanosecond past any duration.
+    let doublings = 0..times.min(96);
+    doublings
+        .fold(time, |time, _| time.saturating_mul(2))
+        .min(longest)
 }

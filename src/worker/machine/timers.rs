@@ -20,13 +20,15 @@ pub(in crate::worker) enum TimerCommand {
     Cancel(TimerId),
 }
 
-/// Whom a timer concerns.
+/// Who must hear when a timer fires.
 #[derive(Clone, Copy)]
 pub(super) enum Owner {
     Queue(QueueId),
     Collector(usize),
     Lane(usize),
     Worker,
+    /// It is only asked whether it has fired.
+    Nobody,
 }
 
 /// A timer that was started. The default has fired already.
@@ -65,6 +67,16 @@ impl Timers {
         if self.running.remove(&id).is_some() {
             self.commands.push_back(TimerCommand::Cancel(id));
         }
+    }
+
+    pub(super) fn restart(&mut self, timer: &mut Timer, owner: Owner, time: Duration) {
+        self.cancel(timer);
+        *timer = self.start(owner, time);
+    }
+
+    /// Leaves `timer` as if it had never been started.
+    pub(super) fn reset(&mut self, timer: &mut Option<Timer>) {
+        self.cancel(&mut timer.take().unwrap_or_default());
     }
 
     pub(super) fn cancel_all(&mut self) {
