@@ -1,6 +1,7 @@
 //! A worker polled by hand, only when it has been woken, on a clock that the test moves.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::future::{pending, poll_fn, ready};
 use std::pin::Pin;
 use std::rc::Rc;
@@ -66,7 +67,7 @@ impl<'a, R> Task<'a, R> {
 #[derive(Clone, Default)]
 pub struct Clock {
     now: Rc<Cell<Duration>>,
-    alarms: Rc<RefCell<Vec<(Duration, Waker)>>>,
+    alarms: Rc<RefCell<BTreeMap<Duration, Vec<Waker>>>>,
 }
 
 impl Clock {
@@ -76,8 +77,8 @@ impl Clock {
             if clock.now.get() >= deadline {
                 return Poll::Ready(());
             }
-            let alarm = (deadline, cx.waker().clone());
-            clock.alarms.borrow_mut().push(alarm);
+            let mut alarms = clock.alarms.borrow_mut();
+            alarms.entry(deadline).or_default().push(cx.waker().clone());
             Poll::Pending
         })
     }
@@ -88,13 +89,10 @@ impl Clock {
 
     pub fn advance(&self, time: Duration) {
         self.now.set(self.now.get() + time);
-        self.alarms.borrow_mut().retain(|(deadline, waker)| {
-            let due = *deadline <= self.now.get();
-            if due {
-                waker.wake_by_ref();
-            }
-            !due
-        });
+        let mut alarms = self.alarms.borrow_mut();
+        while let Some(due) = alarms.first_entry().filter(|it| *it.key() <= self.now()) {
+            due.remove().into_iter().for_each(Waker::wake);
+        }
     }
 }
 
@@ -205,7 +203,7 @@ impl Sim {
         let end = self.clock.now() + time;
         self.run();
         while self.clock.now() < end {
-            let alarms = self.clock.alarms.borrow().iter().map(|alarm| alarm.0).min();
+            let alarms = self.clock.alarms.borrow().keys().next().copied();
             self.after(alarms.unwrap_or(end).min(end) - self.clock.now());
         }
     }
