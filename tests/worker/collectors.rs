@@ -112,17 +112,16 @@ fn a_pass_that_began_before_the_call_does_not_count() {
 fn an_outage_leaves_the_counts_in_their_counters() {
     let counters = Counters::new([1; 100]);
     let builder = BatchWorker::builder(MpscQueue::new(8)).batch_size(4);
-    let mut outage = std::iter::repeat_n(Err(503), 50);
+    let mut outage = std::iter::repeat_n(Err(503), 20);
     let export = move |_: &mut Vec<u32>| outage.next().unwrap_or(Ok(()));
     let (worker, mut sim) = Sim::with(counters.collected(builder, ms(10)), Duration::ZERO, export);
     sim.run();
-    for _ in 0..50 {
+    for _ in 0..20 {
         assert_eq!(sim.after(ms(5000)).len(), 1);
     }
-    // The default rule looks 64 items ahead for one that can be sent.
     assert_eq!(
         (counters.unread(), tally(worker.report())),
-        (36, [0, 0, 64, 0, 0])
+        (92, [0, 0, 4, 4, 0])
     );
     sim.after(ms(5000));
     assert_eq!(

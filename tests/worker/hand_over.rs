@@ -68,7 +68,7 @@ fn a_shutdown_in_an_outage_returns_after_everything_is_spooled() {
 }
 
 #[test]
-fn a_stuck_visit_collector_or_retry_callback_holds_nothing_back() {
+fn a_stuck_visit_collector_or_retry_callback_holds_back_only_its_own_batch() {
     for stop in STOPS {
         for stuck in ["visit", "collector", "retry_if", "on_retry"] {
             let (stick, begun, _release) = trap();
@@ -101,7 +101,9 @@ fn a_stuck_visit_collector_or_retry_callback_holds_nothing_back() {
             }
             next(&begun);
             promptly(|| stop(worker));
-            let expected = 0..100 + u32::from(stuck == "collector");
+            // Reading an error is part of the attempt, which keeps its batch.
+            let first = if stuck == "retry_if" { 10 } else { 0 };
+            let expected = first..100 + u32::from(stuck == "collector");
             assert!(items(&failures).into_iter().eq(expected), "{stuck}");
         }
     }

@@ -72,15 +72,15 @@ fn the_defaults_are_as_documented() {
     push(&worker.producer(), 0..513);
     let _open = worker.producer().try_reserve_owned().unwrap();
     assert_eq!(sim.run(), [Vec::from_iter(0..512)]);
-    let [delay, pause] = sim.sleeps()[..] else {
-        panic!("expected two timers");
+    let [delay, patience, pause] = sim.sleeps()[..] else {
+        panic!("expected three timers");
     };
-    assert_eq!(delay, ms(1000));
+    assert_eq!((delay, patience), (ms(1000), ms(120_000)));
     assert!(ms(50) <= pause && pause <= ms(100));
     let attempts = [100, 200, 400].map(|step| sim.after(ms(step)).len());
     assert_eq!(attempts, [1, 1, 1]);
-    assert_eq!(sim.after(ms(800)), [[0]]);
-    assert_eq!(tally(worker.report()), [0, 0, 513, 0, 1]);
+    assert_eq!(sim.after(ms(800)), [Vec::from_iter(0..512)]);
+    assert_eq!(tally(worker.report()), [0, 0, 512, 1, 1]);
     sim.sleeps();
     drop(worker);
     sim.run();

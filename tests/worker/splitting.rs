@@ -69,10 +69,7 @@ fn a_stop_hands_over_the_halves_behind_a_stuck_export() {
     (0..2).for_each(|_| gate.release(Err(413)));
     assert_eq!([(); 3].map(|()| gate.arrival().len()), [4, 2, 1]);
     timed_out(worker.shutdown(BRIEF));
-    assert_eq!(
-        so_far(&failures),
-        [(vec![2], Why::Stopped), (vec![3, 4], Why::Stopped)]
-    );
+    assert_eq!(so_far(&failures), [(vec![2, 3, 4], Why::Stopped)]);
 }
 
 #[test]

@@ -18,8 +18,8 @@ use super::timers::{Owner, Timer, Timers};
 const STRIKES: u32 = 20;
 const PATIENCES: u32 = 10;
 const MOST_SUSPECTS: usize = 1024;
-/// From this many overtaken suspects on, age alone gives one up. The rest of the room is for the search
-/// that must first show the backend to be up.
+/// Beyond this many overtaken suspects, age alone gives one up. The rest of the room is for those that have
+/// yet to be overtaken.
 const CROWD: usize = 1000;
 /// So many suspects may be held whatever they weigh.
 const WEIGHTLESS: usize = 8;
@@ -59,6 +59,8 @@ pub(super) struct Backstop<T> {
     has_moved: bool,
     /// Whether a job has failed since anything was sent.
     is_failing: bool,
+    /// Whether the last job's request succeeded beside an old suspect.
+    may_make_room: bool,
     is_probing: bool,
     /// Suspects take turns, from this one on.
     next_in_turn: SuspectId,
@@ -80,6 +82,7 @@ impl<T> Backstop<T> {
             is_hunting: false,
             has_moved: false,
             is_failing: false,
+            may_make_room: false,
             is_probing: false,
             next_in_turn: 0,
             accused: None,
@@ -97,7 +100,7 @@ impl<T> Backstop<T> {
         pacing: &Pacing,
         timers: &mut Timers,
     ) -> bool {
-        self.is_failing = true;
+        (self.is_failing, self.may_make_room) = (true, false);
         let is_overdue = job.is_overdue(pacing.patience(self.false_alarms), timers);
         match job.failing_together {
             0 if !(is_overdue || self.is_hunting) => return false,
@@ -129,32 +132,38 @@ impl<T> Backstop<T> {
         timers.reset(&mut job.deadline);
     }
 
+    /// An old suspect lends its room, and gives it up only when the backend has been seen to be up.
     fn has_room(&self, timers: &Timers) -> bool {
-        let can_make_room = || self.suspects.values().any(|it| it.is_old(timers));
+        let (overtaken, first_in_order) = (self.suspects(true), self.suspects(false));
         self.suspects.len() < MOST_SUSPECTS
-            && !self.is_crowded(false, MOST_SUSPECTS)
-            && (!self.is_crowded(true, CROWD) || can_make_room())
+            && !self.is_crowd(first_in_order, MOST_SUSPECTS)
+            && (!self.is_crowd(overtaken, CROWD) || self.old_suspect(timers).is_some())
     }
 
-    /// Whether the suspects that are `overtaken`, or those that are not, are `most` or outweigh the budget.
-    fn is_crowded(&self, overtaken: bool, most: usize) -> bool {
-        let those = self
-            .suspects
+    fn suspects(&self, overtaken: bool) -> impl Iterator<Item = &Suspect<T>> {
+        self.suspects
             .values()
-            .filter(|it| it.is_overtaken() == overtaken);
-        let bytes = those
-            .clone()
-            .map(|it| it.bytes)
-            .fold(0, usize::saturating_add);
-        let count = those.count();
+            .filter(move |it| it.is_overtaken() == overtaken)
+    }
+
+    fn is_crowd<'a>(&'a self, suspects: impl Iterator<Item = &'a Suspect<T>>, most: usize) -> bool {
+        let add = |(count, bytes): (usize, usize), it: &Suspect<T>| {
+            (count + 1, bytes.saturating_add(it.bytes))
+        };
+        let (count, bytes) = suspects.fold((0, 0), add);
         count >= most || count >= WEIGHTLESS && bytes > self.byte_budget
     }
 
-    /// The suspect whose room is needed. None is while requests fail, since that may be an outage.
-    fn crowded_out(&self, pacing: &Pacing, timers: &Timers) -> Option<SuspectId> {
+    fn old_suspect(&self, timers: &Timers) -> Option<SuspectId> {
         let (&id, oldest) = self.suspects.first_key_value()?;
-        let may_judge = !self.is_failing && !pacing.is_shutting_down();
-        (may_judge && oldest.is_old(timers) && self.is_crowded(true, CROWD)).then_some(id)
+        oldest.is_old(timers).then_some(id)
+    }
+
+    /// The suspect whose room another has taken.
+    fn crowded_out(&self, pacing: &Pacing, timers: &Timers) -> Option<SuspectId> {
+        let may_judge = self.may_make_room && !pacing.is_shutting_down();
+        let is_needed = |_: &_| may_judge && self.is_crowd(self.suspects(true).skip(1), CROWD);
+        self.old_suspect(timers).filter(is_needed)
     }
 
     /// Whether a queue with no job has a probe to make.
@@ -212,7 +221,7 @@ impl<T> Backstop<T> {
         if let Some(suspect) = accused.and_then(|id| self.suspects.get_mut(&id)) {
             suspect.strikes += u32::from(!pacing.is_shutting_down());
         }
-        self.has_moved = true;
+        (self.has_moved, self.may_make_room) = (true, self.old_suspect(timers).is_some());
         self.overtake(SuspectId::MAX, pacing, timers);
     }
 
@@ -244,6 +253,7 @@ impl<T> Backstop<T> {
     pub(super) fn probe_failed(
         &mut self,
         id: SuspectId,
+        was_idle: bool,
         items: Vec<T>,
         queue: Owner,
         pacing: &mut Pacing,
@@ -253,9 +263,11 @@ impl<T> Backstop<T> {
         let suspect = self.suspects.get_mut(&id).expect("it was probed");
         suspect.items = items;
         let mut rest = pacing.backoff(self.rests);
-        if suspect.is_overtaken() && !pacing.is_shutting_down() {
+        if suspect.is_overtaken() && !was_idle {
             let interval = patience / 2 + pacing.up_to(patience / 10);
             timers.restart(&mut suspect.next_probe, Owner::Nobody, interval);
+        }
+        if suspect.is_overtaken() && !pacing.is_shutting_down() {
             rest = rest.max(patience / count);
         }
         timers.restart(&mut self.rest, queue, rest);

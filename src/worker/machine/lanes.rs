@@ -19,7 +19,7 @@ use crate::worker::logging::Warning;
 use crate::worker::outcome::WorkerError;
 
 /// The shortest tick that a pending attempt is timed by.
-const TICK: Duration = Duration::from_millis(10);
+const TICK: Duration = Duration::from_millis(2);
 
 /// Each says which call must report on it before the lane asks for another.
 pub(in crate::worker) enum Command<T> {
@@ -56,7 +56,7 @@ pub(super) struct Attempt {
     pub(super) flush: CallId,
     pub(super) items: usize,
     /// A task's only clock is its timers, so they measure how long it has been pending.
-    pub(super) tick: Option<Timer>,
+    pub(super) tick: Timer,
     pub(super) ticked: Duration,
 }
 
@@ -68,14 +68,13 @@ impl Attempt {
         }
     }
 
-    /// Each tick adds a quarter, so a long attempt needs few.
+    /// Each tick adds a quarter, so a long attempt needs few. It counts from its start.
     fn keep_time(&mut self, timers: &mut Timers) {
-        let length = |ticked: Duration| TICK.max(ticked / 4);
-        if self.tick.take_if(|tick| timers.has_fired(tick)).is_some() {
-            self.ticked += length(self.ticked);
+        if timers.has_fired(&self.tick) {
+            let length = TICK.max(self.ticked / 4);
+            self.ticked += length;
+            self.tick = timers.start(Owner::Nobody, length);
         }
-        self.tick
-            .get_or_insert_with(|| timers.start(Owner::Nobody, length(self.ticked)));
     }
 }
 
@@ -196,7 +195,7 @@ impl<T> Machine<T> {
             job,
             flush,
             items: items.len(),
-            tick: None,
+            tick: Timer::default(),
             ticked: Duration::ZERO,
         });
         let has_time_limit = self

@@ -146,7 +146,10 @@ impl<T> Queue<T> {
     /// Its next request, and the first flush that covers it.
     pub(super) fn choose(&self, pacing: &mut Pacing, timers: &Timers) -> Option<(Subject, CallId)> {
         let job = self.has_request(timers).then(|| self.ready_job(timers))?;
-        Some(match self.backstop.choose(job.is_none(), pacing, timers) {
+        // A shutdown's search has no pauses, so probes would only double its requests.
+        let is_hurried = pacing.is_shutting_down() && job.is_some_and(|it| it.failing_together > 0);
+        let probe = self.backstop.choose(job.is_none(), pacing, timers);
+        Some(match probe.filter(|_| !is_hurried) {
             Some(id) => (
                 Subject::Probe(id, job.is_none()),
                 self.backstop.suspects[&id].flush,
@@ -326,7 +329,8 @@ impl<T> Queue<T> {
             return Fate::GivenUp(outcome.unsent);
         }
         let owner = Owner::Queue(self.id);
-        let was_expected = backstop.probe_failed(id, outcome.unsent, owner, pacing, timers);
+        let was_expected =
+            backstop.probe_failed(id, was_idle, outcome.unsent, owner, pacing, timers);
         // After a server's pause, one that is still first in the order goes first again.
         let yields = !was_idle && (was_expected || outcome.server_pause.is_none());
         backstop.accused = yields.then_some(id);

@@ -9,11 +9,13 @@ use proptest::prelude::*;
 use super::*;
 
 const LANES: usize = 3;
+/// The worker's own queue, and two keys.
+const QUEUES: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
-enum Outcome {
+enum Reply {
     Success,
-    Failure(Remedy),
+    Failure(FailureKind),
     ServerPause,
     SendsOne,
     LosesOne,
@@ -21,9 +23,13 @@ enum Outcome {
 
 #[derive(Clone, Copy, Debug)]
 enum Event {
-    Put(u8),
-    /// The lane asks for a duty, or finishes the one that it has.
-    Step(usize, Outcome),
+    Put(usize, u8),
+    /// The lane asks for a command, or finishes the one that it has.
+    Step(usize, Reply),
+    /// The lane's call is still pending.
+    Pend(usize),
+    /// A key's producer closes its queue. The key's next item gets a new one.
+    Close(usize),
     Collect,
     Fire(usize),
     Flush,
@@ -33,18 +39,21 @@ enum Event {
 }
 
 fn event() -> impl Strategy<Value = Event> {
-    let outcome = prop_oneof![
-        8 => Just(Outcome::Success),
-        16 => Just(Outcome::Failure(Remedy::Retry)),
-        2 => Just(Outcome::Failure(Remedy::Split)),
-        1 => Just(Outcome::Failure(Remedy::GiveUp)),
-        1 => Just(Outcome::ServerPause),
-        1 => Just(Outcome::SendsOne),
-        1 => Just(Outcome::LosesOne),
+    let reply = prop_oneof![
+        8 => Just(Reply::Success),
+        20 => Just(Reply::Failure(FailureKind::Transient)),
+        2 => Just(Reply::Failure(FailureKind::Split)),
+        1 => Just(Reply::Failure(FailureKind::Permanent)),
+        1 => Just(Reply::Failure(FailureKind::Panic)),
+        1 => Just(Reply::ServerPause),
+        1 => Just(Reply::SendsOne),
+        1 => Just(Reply::LosesOne),
     ];
     prop_oneof![
-        60 => (1..6_u8).prop_map(Event::Put),
-        400 => (0..LANES, outcome).prop_map(|(lane, outcome)| Event::Step(lane, outcome)),
+        60 => (0..QUEUES, 1..6_u8).prop_map(|(queue, items)| Event::Put(queue, items)),
+        400 => (0..LANES, reply).prop_map(|(lane, reply)| Event::Step(lane, reply)),
+        20 => (0..LANES).prop_map(Event::Pend),
+        5 => (1..QUEUES).prop_map(Event::Close),
         40 => Just(Event::Collect),
         200 => (0..8_usize).prop_map(Event::Fire),
         20 => Just(Event::Flush),
@@ -60,26 +69,74 @@ fn settings() -> impl Strategy<Value = Settings> {
         Just(Duration::from_secs(1)),
         Just(Duration::MAX)
     ];
-    (1..=LANES, 1..7_usize, delay, 0..3_u32, any::<bool>()).prop_map(
-        |(lanes, items, max_delay, retries, isolates)| Settings {
+    let time = || prop_oneof![Just(Duration::from_millis(300)), Just(Duration::MAX)];
+    let limits = (prop_oneof![0..3_u32, Just(u32::MAX)], time());
+    let limits = prop::option::of(limits.prop_map(|(retries, time)| RetryLimits { retries, time }));
+    let patience = prop_oneof![Just(Duration::ZERO), time()];
+    let retry = (limits, patience).prop_map(|(limits, patience)| RetrySettings {
+        limits,
+        patience,
+        first_backoff: Duration::from_millis(100),
+        longest_backoff: Duration::from_secs(5),
+    });
+    let batch_limit = (1..7_usize, prop_oneof![1..12_usize, Just(usize::MAX)]);
+    let batch_limit = batch_limit.prop_map(|(items, bytes)| BatchLimit { items, bytes });
+    (1..=LANES, batch_limit, delay, retry, time()).prop_map(
+        |(lanes, batch_limit, max_delay, retry, export_timeout)| Settings {
             lanes,
-            batch_limit: BatchLimit {
-                items,
-                bytes: usize::MAX,
-            },
+            batch_limit,
             max_delay,
-            retry: RetryLimits {
-                retries,
-                isolates,
-                time: Duration::MAX,
-                first_backoff: Duration::from_millis(100),
-                longest_backoff: Duration::from_secs(5),
-            },
-            export_timeout: Duration::MAX,
+            retry,
+            is_on_threads: false,
+            has_on_failure: false,
+            export_timeout,
             drop_timeout: Duration::MAX,
             drain_after_timeout: false,
         },
     )
+}
+
+fn weigh(item: u32) -> usize {
+    item as usize * 7 % 5
+}
+
+#[derive(Default)]
+struct FakeQueue {
+    items: VecDeque<u32>,
+    carried: Option<Weighed<u32>>,
+    is_closed: bool,
+}
+
+impl FakeQueue {
+    fn look(&self, awaited: Awaited, limit: BatchLimit) -> Sight {
+        let waiting = self.carried.iter().map(|it| &it.0).chain(&self.items);
+        let bytes: usize = waiting.clone().copied().map(weigh).sum();
+        let is_enough = awaited == Awaited::AnyItem || self.is_closed || bytes >= limit.bytes;
+        match waiting.count() {
+            0 if self.is_closed => Sight::Finished,
+            0 => Sight::Empty,
+            few if few < limit.items && !is_enough => Sight::TooFew,
+            _ => Sight::Found,
+        }
+    }
+
+    fn cut(&mut self, limit: BatchLimit) -> (Load<u32>, Cut) {
+        let (mut load, stored) = (Load::new(Vec::new()), self.items.len());
+        self.carried = self.carried.take().and_then(|item| load.add(item, limit));
+        while self.carried.is_none() && !load.is_full(limit) && !self.items.is_empty() {
+            let item = self.items.pop_front().unwrap();
+            self.carried = load.add((item, weigh(item)), limit);
+        }
+        let (left, carrying) = (self.items.len(), self.carried.is_some());
+        (
+            load,
+            Cut {
+                taken: stored - left,
+                left,
+                carrying,
+            },
+        )
+    }
 }
 
 #[derive(Default)]
@@ -87,18 +144,19 @@ enum Work {
     #[default]
     Idle,
     Exporting(Vec<u32>),
-    Advising(Advice),
     Abandoning(Vec<u32>, Abandonment),
     Flushing,
     Finished,
 }
 
-/// A driver with no threads: a queue, a collector of two items a pass, and the lanes.
+/// A driver with no threads: queues, a collector of two items a pass, and the lanes.
 struct World {
     machine: Machine<u32>,
-    queue: VecDeque<u32>,
-    is_closed: bool,
-    next_item: u32,
+    queues: BTreeMap<QueueId, FakeQueue>,
+    /// The latest queue of each key, after the worker's own.
+    latest: Vec<Option<QueueId>>,
+    /// The queue of each item, unless it was collected.
+    origins: Vec<Option<QueueId>>,
     left_in_pass: u32,
     lanes: Vec<Work>,
     /// What each exporter has accepted since its last `flush` hook.
@@ -112,14 +170,14 @@ struct World {
 }
 
 impl World {
-    fn new(settings: Settings, seed: u64) -> Self {
+    fn new(settings: Settings, queues: usize, seed: u64) -> Self {
         let mut machine = Machine::new(settings, &[Duration::MAX], seed);
-        machine.handle_new_queue(OWN_QUEUE, usize::MAX);
+        machine.handle_new_queue(OWN_QUEUE, settings.batch_limit.bytes, 0);
         Self {
             machine,
-            queue: VecDeque::new(),
-            is_closed: false,
-            next_item: 0,
+            queues: BTreeMap::from([(OWN_QUEUE, FakeQueue::default())]),
+            latest: Vec::from_iter((0..queues).map(|key| (key == 0).then_some(OWN_QUEUE))),
+            origins: Vec::new(),
             left_in_pass: 0,
             lanes: Vec::from_iter((0..settings.lanes).map(|_| Work::Idle)),
             buffered: std::vec![Vec::new(); settings.lanes],
@@ -132,13 +190,22 @@ impl World {
 
     fn apply(&mut self, event: Event) {
         match event {
-            Event::Put(_) if self.is_closed => {}
-            Event::Put(items) => (0..items).for_each(|_| {
-                let item = self.new_item();
-                self.queue.push_back(item);
-                self.machine.handle_signal(OWN_QUEUE);
-            }),
-            Event::Step(lane, outcome) => self.step(lane % self.lanes.len(), outcome),
+            Event::Put(..) if self.queues[&OWN_QUEUE].is_closed => {}
+            Event::Put(key, items) => (0..items).for_each(|_| self.put(key % self.latest.len())),
+            Event::Step(lane, reply) => self.step(lane % self.lanes.len(), reply),
+            Event::Pend(lane) => {
+                let lane = lane % self.lanes.len();
+                if matches!(self.lanes[lane], Work::Exporting(_))
+                    && self.machine.poll_interruption(lane).is_some()
+                {
+                    self.step(lane, Reply::Failure(FailureKind::Transient));
+                }
+            }
+            Event::Close(key) => {
+                if let Some(id) = self.latest.get_mut(key).and_then(Option::take) {
+                    self.close(id);
+                }
+            }
             Event::Collect => self.collect(),
             Event::Fire(nth) => {
                 if let Some(&timer) = self.timers.iter().cycle().nth(nth) {
@@ -148,7 +215,7 @@ impl World {
             }
             Event::Flush => drop(
                 self.flushes
-                    .insert(self.machine.handle_flush(), self.next_item),
+                    .insert(self.machine.handle_flush(), self.origins.len() as u32),
             ),
             Event::Leave(nth) => {
                 if let Some(&call) = self.flushes.keys().nth(nth) {
@@ -157,8 +224,9 @@ impl World {
                 }
             }
             Event::Shutdown | Event::Stop => {
-                self.is_closed = true;
-                self.machine.handle_signal(OWN_QUEUE);
+                Vec::from_iter(self.queues.keys().copied())
+                    .into_iter()
+                    .for_each(|id| self.close(id));
                 self.machine.handle_shutdown(Duration::MAX);
                 if matches!(event, Event::Stop) {
                     self.machine.handle_shutdown_timeout();
@@ -169,10 +237,35 @@ impl World {
         self.check_totals();
     }
 
-    fn new_item(&mut self) -> u32 {
-        self.unsettled.insert(self.next_item);
-        self.next_item += 1;
-        self.next_item - 1
+    fn put(&mut self, key: usize) {
+        let id = *self.latest[key].get_or_insert_with(|| {
+            let (id, budget) = (
+                self.queues.len() as QueueId,
+                self.machine.settings.batch_limit.bytes,
+            );
+            self.queues.insert(id, FakeQueue::default());
+            self.machine.handle_new_queue(id, budget, key as u64);
+            id
+        });
+        let item = self.new_item(Some(id));
+        self.queue(id).items.push_back(item);
+        self.machine.handle_signal(id);
+    }
+
+    fn close(&mut self, id: QueueId) {
+        self.queue(id).is_closed = true;
+        self.machine.handle_signal(id);
+    }
+
+    fn queue(&mut self, id: QueueId) -> &mut FakeQueue {
+        self.queues.get_mut(&id).unwrap()
+    }
+
+    fn new_item(&mut self, origin: Option<QueueId>) -> u32 {
+        let item = self.origins.len() as u32;
+        self.origins.push(origin);
+        self.unsettled.insert(item);
+        item
     }
 
     fn settle(&mut self, verdict: usize, items: &[u32]) {
@@ -183,35 +276,10 @@ impl World {
         self.verdicts[verdict] += items.len() as u64;
     }
 
-    fn cut(&mut self, limit: BatchLimit) -> (Load<u32>, Cut) {
-        let taken = limit.items.min(self.queue.len());
-        let load = Load::new(self.queue.drain(..taken).collect());
-        (
-            load,
-            Cut {
-                taken,
-                left: self.queue.len(),
-                carrying: false,
-            },
-        )
-    }
-
-    fn step(&mut self, lane: usize, outcome: Outcome) {
+    fn step(&mut self, lane: usize, reply: Reply) {
         self.lanes[lane] = match mem::take(&mut self.lanes[lane]) {
             Work::Idle => self.next_work(lane),
-            Work::Exporting(items) => self.end_export(lane, items, outcome),
-            Work::Advising(advice) => match self.machine.handle_advice(lane, advice) {
-                Ruling::GiveUp(items, abandonment) => {
-                    let is_default =
-                        self.machine.settings.retry.isolates && advice.remedy == Remedy::Retry;
-                    assert!(
-                        !is_default || items.len() <= 1,
-                        "a whole batch was given up"
-                    );
-                    Work::Abandoning(items, abandonment)
-                }
-                _ => Work::Idle,
-            },
+            Work::Exporting(items) => self.end_export(lane, items, reply),
             Work::Abandoning(items, abandonment) => {
                 self.settle(1, &items);
                 self.machine.handle_abandoned(abandonment);
@@ -231,27 +299,18 @@ impl World {
         for _ in 0..100 {
             match self.machine.poll_lane(lane) {
                 Command::Look(queue, awaited) => {
-                    let sight = match self.queue.len() {
-                        0 if self.is_closed => Sight::Finished,
-                        0 => Sight::Empty,
-                        few if few < limit.items
-                            && awaited == Awaited::FullBatch
-                            && !self.is_closed =>
-                        {
-                            Sight::TooFew
-                        }
-                        _ => Sight::Found,
-                    };
+                    let sight = self.queue(queue).look(awaited, limit);
                     self.machine.handle_sight(queue, sight);
                 }
                 Command::Cut(queue, limit) => {
-                    let (load, cut) = self.cut(limit);
-                    self.machine.handle_cut(lane, queue, load, cut);
+                    let (load, cut) = self.queue(queue).cut(limit);
+                    self.machine.handle_cut(queue, load, cut);
                 }
-                Command::Export(items) => {
-                    assert!((1..=limit.items).contains(&items.len()) && !self.machine.is_stopped());
+                Command::Export { items, .. } => {
+                    self.check_request(&items);
                     return Work::Exporting(items);
                 }
+                Command::Warn(_) => {}
                 Command::Flush => return Work::Flushing,
                 Command::Wait => {
                     assert!(!self.machine.has_work());
@@ -267,41 +326,73 @@ impl World {
         panic!("the machine spins");
     }
 
-    fn end_export(&mut self, lane: usize, mut left: Vec<u32>, outcome: Outcome) -> Work {
-        let removed = match outcome {
-            Outcome::Success => mem::take(&mut left),
-            Outcome::SendsOne | Outcome::LosesOne => Vec::from([left.remove(0)]),
+    fn check_request(&self, items: &[u32]) {
+        let Settings {
+            batch_limit,
+            retry,
+            lanes,
+            ..
+        } = self.machine.settings;
+        assert!((1..=batch_limit.items).contains(&items.len()) && !self.machine.is_stopped());
+        let bytes: usize = items.iter().copied().map(weigh).sum();
+        assert!(items.len() == 1 || bytes <= batch_limit.bytes);
+        let origin_of = |item: &u32| self.origins[*item as usize];
+        let origin = origin_of(&items[0]);
+        assert!(items.is_sorted() && items.iter().all(|item| origin_of(item) == origin));
+
+        let is_key = origin.is_some_and(|id| id != OWN_QUEUE);
+        let is_same =
+            |lane: &Work| matches!(lane, Work::Exporting(it) if origin_of(&it[0]) == origin);
+        assert!(
+            !(is_key && self.lanes.iter().any(is_same)),
+            "a key has two requests"
+        );
+        if (is_key || lanes == 1) && (retry.limits.is_some() || retry.patience == Duration::MAX) {
+            let is_given_up = |item| {
+                let has_it =
+                    |lane: &Work| matches!(lane, Work::Abandoning(it, _) if it.contains(item));
+                self.lanes.iter().any(has_it)
+            };
+            let mut earlier = self.unsettled.range(..items[0]);
+            assert!(
+                !earlier.any(|it| origin_of(it) == origin && !is_given_up(it)),
+                "an item is overtaken"
+            );
+        }
+    }
+
+    fn end_export(&mut self, lane: usize, mut unsent: Vec<u32>, reply: Reply) -> Work {
+        let removed = match reply {
+            Reply::Success => mem::take(&mut unsent),
+            Reply::SendsOne if unsent.len() == 1 => Vec::new(),
+            Reply::SendsOne | Reply::LosesOne => Vec::from([unsent.remove(0)]),
             _ => Vec::new(),
         };
-        let sent_the_rest = matches!(outcome, Outcome::SendsOne) && !left.is_empty();
-        if sent_the_rest || matches!(outcome, Outcome::Success) {
-            self.settle(0, &removed);
-            self.buffered[lane].extend(removed);
-        } else {
-            self.settle(2, &removed);
-        }
-        let (remedy, server_pause) = match outcome {
-            Outcome::Success => {
-                self.machine.handle_success(lane);
-                return Work::Idle;
-            }
-            Outcome::Failure(remedy) => (remedy, None),
-            Outcome::ServerPause => (Remedy::Retry, Some(Duration::from_secs(1))),
-            _ => (Remedy::Retry, None),
+        let is_lost = matches!(reply, Reply::LosesOne);
+        self.settle(if is_lost { 2 } else { 0 }, &removed);
+        self.buffered[lane].extend(removed.iter().filter(|_| !is_lost));
+        let failure = match reply {
+            Reply::Success => None,
+            Reply::Failure(kind) => Some(kind),
+            _ => Some(FailureKind::Transient),
         };
-        let took = Duration::ZERO;
-        self.machine.handle_failure(
-            lane,
-            Failure {
-                left,
-                sent_the_rest,
-                took,
-            },
+        let outcome = Outcome {
+            sent: if is_lost { 0 } else { removed.len() },
+            unsent,
+            failure,
+            server_pause: matches!(reply, Reply::ServerPause).then_some(Duration::from_secs(1)),
+            took: Duration::from_millis(50),
+        };
+        let Some((items, abandonment)) = self.machine.handle_attempt(lane, outcome) else {
+            return Work::Idle;
+        };
+        let is_default = self.machine.settings.retry.limits.is_none();
+        let may_be_whole = !is_default || failure == Some(FailureKind::Permanent);
+        assert!(
+            may_be_whole || items.len() <= 1,
+            "a whole batch was given up"
         );
-        Work::Advising(Advice {
-            remedy,
-            server_pause,
-        })
+        Work::Abandoning(items, abandonment)
     }
 
     /// The queue never has room for the collector, so its items go straight into batches.
@@ -314,15 +405,16 @@ impl World {
             CollectorCommand::Read(_) if self.left_in_pass == 0 => Progress::SourceEnded,
             CollectorCommand::Read(_) => {
                 self.left_in_pass -= 1;
-                let item = self.new_item();
-                match self.machine.handle_collected((item, 0)) {
+                let item = self.new_item(None);
+                match self.machine.handle_collected((item, weigh(item))) {
                     true => Progress::Paused,
                     false => Progress::OutOfRoom,
                 }
             }
             _ => return,
         };
-        self.machine.handle_progress(0, progress, self.queue.len());
+        self.machine
+            .handle_progress(0, progress, self.queues[&OWN_QUEUE].items.len());
     }
 
     fn act_on_notices(&mut self) {
@@ -330,7 +422,9 @@ impl World {
             match notice {
                 Notice::Timer(TimerCommand::Cancel(timer)) => assert!(self.timers.remove(&timer)),
                 Notice::Timer(TimerCommand::After(timer, _)) => assert!(self.timers.insert(timer)),
-                Notice::CountQueues => self.machine.handle_marks([(OWN_QUEUE, self.queue.len())]),
+                Notice::CountQueues => self
+                    .machine
+                    .handle_marks(self.queues.iter().map(|(&id, it)| (id, it.items.len()))),
                 Notice::Answered(call) => {
                     let end = self.flushes.remove(&call).expect("it is waiting");
                     let answer = self.machine.poll_answer(call).expect("it has an answer");
@@ -354,13 +448,14 @@ impl World {
             ..
         } = self.machine.totals();
         assert_eq!([exported, abandoned, lost], self.verdicts);
-        assert_eq!(held + self.queue.len(), self.unsettled.len());
+        let queued: usize = self.queues.values().map(|it| it.items.len()).sum();
+        assert_eq!(held + queued, self.unsettled.len());
     }
 
     /// Lets everything succeed, and every timer fire.
     fn run_to_rest(&mut self) {
         for _ in 0..10 * self.unsettled.len() + 50 {
-            (0..self.lanes.len()).for_each(|lane| self.apply(Event::Step(lane, Outcome::Success)));
+            (0..self.lanes.len()).for_each(|lane| self.apply(Event::Step(lane, Reply::Success)));
             self.apply(Event::Collect);
             self.apply(Event::Fire(0));
         }
@@ -370,8 +465,9 @@ impl World {
                     self.settle(1, &items);
                     self.machine.handle_abandoned(abandonment);
                 }
-                Leftover::Cut(_) => {
-                    let (load, cut) = self.cut(self.machine.settings.batch_limit);
+                Leftover::Cut(id) => {
+                    let limit = self.machine.settings.batch_limit;
+                    let (load, cut) = self.queue(id).cut(limit);
                     self.machine.handle_leftover_cut(load, cut);
                 }
             }
@@ -386,10 +482,11 @@ proptest! {
     #[test]
     fn every_item_gets_one_verdict_and_every_caller_a_true_answer(
         settings in settings(),
+        queues in 1..=QUEUES,
         seed: u64,
         events in prop::collection::vec(event(), 0..600),
     ) {
-        let mut world = World::new(settings, seed);
+        let mut world = World::new(settings, queues, seed);
         events.into_iter().for_each(|event| world.apply(event));
 
         world.apply(Event::Flush);

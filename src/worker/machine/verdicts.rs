@@ -18,7 +18,7 @@ impl<T> Machine<T> {
     ) -> Option<(Vec<T>, Abandonment)> {
         self.end_call(lane);
         let mut attempt = self.lanes[lane].attempt.take().expect("it was exporting");
-        self.timers.reset(&mut attempt.tick);
+        self.timers.cancel(&mut attempt.tick);
         let (sent, failure) = (outcome.sent, outcome.failure);
         let took = outcome.took.max(attempt.ticked);
         // What an exporter has added to a batch is the worker's from here on.
