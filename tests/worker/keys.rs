@@ -1,10 +1,12 @@
 //! A queue for each key. An item's key is its thousands.
 
 use std::future::pending;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use permitq::{Keyed, LinkedQueue, MpscQueue, Options, Refused, WorkQueue};
 
@@ -134,16 +136,27 @@ fn a_split_does_not_put_a_key_behind_those_that_are_failing() {
 }
 
 #[test]
-fn a_key_whose_items_were_given_up_is_still_failing_until_its_room_is_needed() {
+fn a_key_that_failed_and_was_retired_is_still_known_to_be_failing() {
     let (worker, mut sim, keys) = beside_failing_keys(builder().retries(0));
+    sim.pass(ms(1000));
+    assert_eq!(tally(worker.report()), [0, 12, 0, 0, 0]);
     (1..=12).for_each(|key| put(&keys, key * 1000).unwrap());
     sim.pass(ms(20));
     put(&keys, 7).unwrap();
     sim.pass(ms(10));
     assert_eq!(worker.report().exported, 1);
-    sim.pass(ms(6000));
-    let kept: Result<Vec<_>, _> = (100..200).map(|key| keys.producer(&key)).collect();
-    assert!(kept.is_ok());
+}
+
+#[test]
+fn a_key_that_failed_is_dropped_as_soon_as_it_is_empty() {
+    let (worker, mut sim) = Sim::with(builder().retries(0), ms(0), |_| Err(503));
+    let keys = worker.keyed(10, |_: &Arc<u8>| LinkedQueue::new(4));
+    let key = Arc::new(0);
+    push(&keys.producer(&key).unwrap(), [1]);
+    sim.pass(ms(9));
+    assert!(Arc::strong_count(&key) > 1);
+    sim.pass(ms(1));
+    assert_eq!((worker.report().abandoned, Arc::strong_count(&key)), (1, 1));
 }
 
 #[test]
@@ -157,7 +170,7 @@ fn failing_keys_never_hold_the_whole_pool() {
 }
 
 #[test]
-fn a_key_that_hangs_leaves_half_the_pool() {
+fn a_key_that_hangs_holds_one_exporter() {
     let (worker, mut sim) = Sim::exporting(builder().batch_size(1), 4, async |_, batch| {
         if batch[0] < 2000 {
             pending().await
@@ -167,7 +180,8 @@ fn a_key_that_hangs_leaves_half_the_pool() {
     });
     let keys = keys(&worker, 10);
     (1000..1004).for_each(|item| put(&keys, item).unwrap());
-    assert_eq!(sim.run(), [[1000], [1001]]);
+    assert_eq!(sim.run(), [[1000]]);
+    assert_eq!(tally(worker.report()), [0, 0, 1, 3, 0]);
     put(&keys, 2000).unwrap();
     assert_eq!(sim.run(), [[2000]]);
 }
@@ -254,6 +268,52 @@ fn no_item_falls_into_a_retirement() {
         [3 * EACH as usize, 0, 0, 0, 0]
     );
     assert!(queues.load(SeqCst) > 3, "no key was retired");
+}
+
+/// A key that sometimes lets other threads run in the middle of a look-up.
+#[derive(Clone, Eq, PartialEq)]
+struct Dawdler(usize);
+
+impl Hash for Dawdler {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        if fastrand::u8(..4) == 0 {
+            thread::sleep(Duration::from_micros(20));
+        }
+        self.0.hash(hasher);
+    }
+}
+
+#[test]
+fn a_key_that_is_retiring_is_not_refused_at_the_limit() {
+    for (limit, threads) in [(1, 2), (1, 4), (2, 4), (3, 3)] {
+        let queues = Arc::new(AtomicUsize::new(0));
+        let worker = builder()
+            .max_delay(ms(0))
+            .spawn_pool(2, || |_: &mut _| Ok(()));
+        let (worker, made) = (worker.unwrap(), Arc::clone(&queues));
+        let keys = worker.keyed(limit, move |_: &Dawdler| {
+            made.fetch_add(1, SeqCst);
+            LinkedQueue::new(4)
+        });
+        let (start, admitted) = (Instant::now(), AtomicUsize::new(0));
+        // There are never more keys than the limit, and each retires whenever it is let go.
+        let ask = |key: usize| {
+            while start.elapsed() < ms(500) || queues.load(SeqCst) < 100 {
+                assert!(start.elapsed() < PATIENCE, "keys are not being retired");
+                let producer = keys.producer(&Dawdler(key % limit)).unwrap();
+                if fastrand::u8(..16) == 0 && producer.try_push(0).is_ok() {
+                    admitted.fetch_add(1, SeqCst);
+                }
+            }
+        };
+        thread::scope(|scope| {
+            for key in 0..threads {
+                scope.spawn(move || ask(key));
+            }
+        });
+        let report = shutdown(&worker).unwrap();
+        assert_eq!(tally(report), [admitted.into_inner(), 0, 0, 0, 0]);
+    }
 }
 
 #[test]
