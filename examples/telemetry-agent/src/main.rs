@@ -2,12 +2,15 @@
 //!
 //! Threads bump counters, a collector publishes each counter's delta, and an exporter sends them.
 //! Reading a counter zeroes it, so a delta that is read and then refused or dropped is gone.
+//!
+//! By default, permitq's worker retries a failed batch whole, so an outage costs it neither items nor
+//! their order. It looks for a bad item only after two minutes of failure, or in a shutdown, as here.
 
 use std::error::Error;
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
@@ -15,8 +18,8 @@ use crossbeam_queue::ArrayQueue;
 use permitq::{BatchWorker, MpscQueue, WorkerError};
 
 const COUNTERS: usize = 10_000;
-/// The backend rejects any request that has this counter's label. It is bumped once.
-const BAD_COUNTER: usize = 0;
+/// The backend rejects any request that has this counter's label. It is bumped once, at the end.
+const BAD_COUNTER: usize = COUNTERS / 2;
 const CAPACITY: usize = 2048;
 const BATCH: usize = 512;
 const THREADS: usize = 4;
@@ -25,8 +28,10 @@ const BUMPS_PER_TICK: usize = 250;
 const TICK: Duration = Duration::from_millis(10);
 const PERIOD: Duration = Duration::from_millis(50);
 const OUTAGE: Range<Duration> = Duration::from_millis(500)..Duration::from_millis(3500);
+const SHUTDOWN: Duration = Duration::from_secs(3);
 
 /// Counts on their way to the backend.
+#[derive(Clone, PartialEq)]
 struct Delta {
     counter: usize,
     count: u64,
@@ -40,6 +45,11 @@ struct World {
     delivered: AtomicU64,
     /// Counts that the pipeline gave up, and said so.
     given_up: AtomicU64,
+    /// The requests that met the outage, and the first one after it.
+    outage_requests: Mutex<Vec<Vec<Delta>>>,
+    is_back: AtomicBool,
+    /// The most deltas in a request that was rejected for the bad one.
+    largest_rejected: AtomicU64,
 }
 
 impl World {
@@ -50,6 +60,9 @@ impl World {
             counted: AtomicU64::new(0),
             delivered: AtomicU64::new(0),
             given_up: AtomicU64::new(0),
+            outage_requests: Mutex::default(),
+            is_back: AtomicBool::new(false),
+            largest_rejected: AtomicU64::new(0),
         }
     }
 
@@ -61,7 +74,7 @@ impl World {
         thread::scope(|scope| {
             for _ in 0..THREADS {
                 scope.spawn(|| {
-                    let mut counters = (BAD_COUNTER + 1..COUNTERS).cycle();
+                    let mut counters = (0..COUNTERS).filter(|&at| at != BAD_COUNTER).cycle();
                     for _ in 0..TICKS {
                         counters.by_ref().take(BUMPS_PER_TICK).for_each(bump);
                         thread::sleep(TICK);
@@ -69,7 +82,8 @@ impl World {
                 });
             }
         });
-        bump(BAD_COUNTER);
+        // The bad counter too, so that its delta has neighbours.
+        (0..COUNTERS).for_each(bump);
     }
 
     /// The destructive read.
@@ -79,9 +93,15 @@ impl World {
     }
 
     fn send(&self, deltas: &[Delta]) -> Result<(), &'static str> {
-        if OUTAGE.contains(&self.started.elapsed()) {
+        let now = self.started.elapsed();
+        if now >= OUTAGE.start && !self.is_back.swap(now >= OUTAGE.end, Relaxed) {
+            self.outage_requests.lock().unwrap().push(deltas.to_vec());
+        }
+        if OUTAGE.contains(&now) {
             return Err("503");
         } else if deltas.iter().any(|delta| delta.counter == BAD_COUNTER) {
+            self.largest_rejected
+                .fetch_max(deltas.len() as u64, Relaxed);
             return Err("400");
         }
         self.delivered.fetch_add(sum(deltas), Relaxed);
@@ -138,9 +158,10 @@ fn place_then_read(world: &Arc<World>) -> Outcome {
         .on_failure(move |deltas, _| failed.give_up(&deltas))
         .spawn(move |deltas| exported.send(deltas))?;
     world.run_load();
-    // This reads every counter once more.
-    match worker.shutdown(Duration::from_secs(30)) {
-        Ok(_) | Err(WorkerError::Abandoned { .. }) => Ok(()),
+    // This reads every counter once more, and sends the bad delta's neighbours. The bad one is
+    // retried until the time is up, and then goes to `on_failure`.
+    match worker.shutdown(SHUTDOWN) {
+        Ok(_) | Err(WorkerError::TimedOut { .. }) => Ok(()),
         Err(error) => Err(error.into()),
     }
 }
@@ -155,6 +176,24 @@ fn report(out: &mut impl Write, name: &str, world: &World) -> io::Result<i128> {
         "{name:<40}{counted:>9}{delivered:>11}{given_up:>10}{vanished:>10}"
     )?;
     Ok(given_up + vanished.abs())
+}
+
+/// Prints what the backend saw of permitq's retries.
+fn explain(out: &mut impl Write, world: &World) -> Outcome {
+    let requests = world.outage_requests.lock().unwrap();
+    if requests.iter().any(|request| *request != requests[0]) {
+        return Err("permitq split a batch in the outage, or let another overtake it".into());
+    }
+    let (tries, rejected) = (requests.len(), world.largest_rejected.load(Relaxed));
+    writeln!(
+        out,
+        "\nThe outage: permitq sent one batch {tries} times, whole, and nothing overtook it."
+    )?;
+    writeln!(
+        out,
+        "The bad count: it failed a batch of {rejected}. The shutdown sent the rest, and handed it over."
+    )?;
+    Ok(())
 }
 
 fn main() -> Outcome {
@@ -183,5 +222,5 @@ fn run(out: &mut impl Write) -> Outcome {
     if report(out, "permitq, with default settings", &ours)? != 1 {
         return Err("permitq did not deliver all but the rejected count".into());
     }
-    Ok(())
+    explain(out, &ours)
 }
