@@ -25,8 +25,8 @@ impl fmt::Display for Warning {
         match self {
             Self::Failing(attempts) => write!(
                 f,
-                "a queue's exports are failing, {attempts} in a row so far. Set `on_retry` to see \
-                 the errors, and `split_if` or `retry_if` for those that a retry cannot mend"
+                "a queue's exports are failing, {attempts} in a row so far. Set `on_retry` or `on_failure` \
+                 to see the errors, and `split_if` or `retry_if` for those that a retry cannot mend"
             ),
             Self::Recovered => f.write_str("the queue whose exports were failing has recovered"),
             Self::Dropped(items) => write!(

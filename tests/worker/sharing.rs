@@ -256,6 +256,18 @@ fn a_working_key_is_served_while_a_crowd_fails_for_the_first_second_and_third_ti
 }
 
 #[test]
+fn a_stream_of_new_keys_does_not_starve_an_old_one() {
+    let mut fleet = Fleet::new(1);
+    fleet.offer(HEALTHY, 3);
+    for key in 1..=400 {
+        fleet.offer(key, 1);
+        // Keys come a little faster than they can be served.
+        fleet.sim.pass(ms(if key < 5 { 0 } else { 9 }));
+    }
+    assert_eq!(fleet.delivered(HEALTHY), [0, 1, 2]);
+}
+
+#[test]
 fn a_second_of_healthy_work_is_not_spread_between_timeouts() {
     for (down, exporters) in [(2, 1), (1, 1), (3, 1), (4, 2)] {
         for past in [Past::Nothing, Past::Kept, Past::Retired] {

@@ -51,7 +51,7 @@ impl Standing {
 struct Waiting {
     /// By position. Each has its merit.
     queues: BTreeMap<(u128, QueueId), u128>,
-    /// The time that each of them would have had, had they shared it perfectly.
+    /// The position of the last to be served.
     clock: Duration,
     used: Duration,
     /// The requests in flight that came from this line.
@@ -104,7 +104,11 @@ impl Scheduler {
         let position = match standing.line() {
             _ if was_interrupted => 0,
             Line::Doubted => standing.merit,
-            _ => standing.paid_until.max(waiting.clock).as_nanos(),
+            // Even a newcomer moves the clock on, so a stream of them starves nobody.
+            _ => standing
+                .paid_until
+                .max(waiting.clock + LEAST_COST)
+                .as_nanos(),
         };
         waiting.queues.insert((position, id), standing.merit);
     }
@@ -138,10 +142,14 @@ impl Scheduler {
             .for_each(|it| it.used = it.used.max(used));
         self.is_best_next ^= line == Line::Doubted;
         let queues = &mut self.lines[line as usize].queues;
-        let ((_, id), _) = match line == Line::Doubted && self.is_best_next {
+        let ((position, id), _) = match line == Line::Doubted && self.is_best_next {
             true => queues.pop_last()?,
             false => queues.pop_first()?,
         };
+        if line != Line::Doubted {
+            let clock = &mut self.lines[line as usize].clock;
+            *clock = (*clock).max(Duration::from_nanos(position as u64));
+        }
         Some((id, line))
     }
 
@@ -178,13 +186,13 @@ impl Scheduler {
 
     /// Charges a request that came from `line` to the line that its queue belongs in now.
     pub(super) fn end_request(&mut self, standing: &mut Standing, line: Line, took: Duration) {
+        let (cost, new_line) = (took.max(LEAST_COST), standing.line());
         self.lines[line as usize].requests -= 1;
-        let (waiting, cost) = (
-            &mut self.lines[standing.line() as usize],
-            took.max(LEAST_COST),
-        );
+        if (line, new_line) == (Line::Doubted, Line::Failing) {
+            self.lines[line as usize].used += cost;
+        }
+        let waiting = &mut self.lines[new_line as usize];
         standing.paid_until = waiting.clock + cost;
-        waiting.clock += cost / (waiting.queues.len() as u32).saturating_add(1);
         waiting.used += cost;
     }
 }
