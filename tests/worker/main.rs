@@ -3,6 +3,7 @@
 //! `rig` runs it for real, on every backing and as a thread or on two executors. `sim` polls it by
 //! hand on a made-up clock, for what must happen at an exact time or must not happen at all.
 
+mod backends;
 mod balance;
 mod batching;
 #[cfg(unix)]
@@ -24,8 +25,10 @@ mod retries;
 mod rig;
 mod seeded;
 mod settings;
+mod sharing;
 mod shutdown;
 mod sim;
+mod simulation;
 mod splitting;
 mod stats;
 #[path = "../support/yields.rs"]
