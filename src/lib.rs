@@ -76,6 +76,6 @@ pub use raw::PerProcess;
 pub use worker::WorkerStats;
 #[cfg(feature = "std")]
 pub use worker::{
-    AsyncExporter, BatchWorker, Delivery, ExportFailure, Exporter, Keyed, Receipt, Tracked,
+    AsyncExporter, Batch, BatchWorker, Delivery, ExportFailure, Exporter, Keyed, Receipt, Tracked,
     WorkerBuildError, WorkerBuilder, WorkerError, WorkerReport,
 };

@@ -172,7 +172,7 @@ impl<T, E> WorkerBuilder<T, E> {
     ///     .collect_every(Duration::from_secs(10), || &COUNTERS, |counter| {
     ///         Some(counter.swap(0, Relaxed)).filter(|&count| count > 0)
     ///     })
-    ///     .spawn(|_counts: &mut Vec<u64>| Ok::<_, ()>(()))
+    ///     .spawn(|_counts| Ok::<_, ()>(()))
     ///     .unwrap();
     /// assert_eq!(worker.shutdown(Duration::from_secs(5)).unwrap().exported, 100);
     /// ```
@@ -191,7 +191,7 @@ impl<T, E> WorkerBuilder<T, E> {
     }
 
     /// How many times a failed batch is tried again before it is given up. `u32::MAX` never gives up. An
-    /// attempt that sends part of its batch renews the count. A panic gives the whole batch up at once.
+    /// attempt that marks an item renews the count. A panic gives the whole batch up at once.
     ///
     /// This or [`retry_for`](Self::retry_for) replaces [the default rule](crate::guide::worker#retries), which
     /// gives nothing up for an outage. Batches then stay whole and, with one exporter, in strict order, as a
@@ -212,7 +212,7 @@ impl<T, E> WorkerBuilder<T, E> {
 
     /// How long a batch is retried, from the start of its first attempt. It is given up as soon as the
     /// next retry could not start within that time. An attempt that is running is not cut short, and
-    /// one that sends part of its batch renews the time. Like [`retries`](Self::retries), it replaces the
+    /// one that marks an item renews the time. Like [`retries`](Self::retries), it replaces the
     /// default rule.
     ///
     /// ```
@@ -285,7 +285,7 @@ impl<T, E> WorkerBuilder<T, E> {
 
     /// Which errors mean that the batch is too large or has a bad item, as a 413 or a constraint violation
     /// does. Such a batch is halved at once, with no pause and no retry spent, and the halves go in order.
-    /// A single item that fails so is given up. It is asked before [`retry_if`](Self::retry_if).
+    /// An item that fails so alone is given up, and its receipt says [`Rejected`](crate::Delivery::Rejected). It is asked before [`retry_if`](Self::retry_if).
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue, WorkQueue};
@@ -324,18 +324,17 @@ impl<T, E> WorkerBuilder<T, E> {
         self
     }
 
-    /// Which errors are worth a retry. By default all are. After any other, the whole batch is given up:
-    /// [`split_if`](Self::split_if) saves its good items.
+    /// Which errors are worth a retry. By default all are. After any other, the whole batch is given up, so name
+    /// only errors that can never pass: a 401, a 404 or a 429 can. [`split_if`](Self::split_if) saves the good items.
     ///
-    /// Write out the type of `test`'s parameter, which
-    /// is not known until the exporter is.
+    /// Write out the type of `test`'s parameter, which is not known until the exporter is.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
     /// # use std::time::Duration;
     /// let worker = BatchWorker::builder(MpscQueue::new(8))
-    ///     .retry_if(|status: &u16| *status >= 500)
-    ///     .spawn(|_| Err(400))
+    ///     .retry_if(|status: &u16| *status != 410) // Gone: the account has been deleted.
+    ///     .spawn(|_| Err(410))
     ///     .unwrap();
     /// worker.producer().try_push("span").unwrap();
     /// assert!(worker.flush(Duration::MAX).is_err());
@@ -401,8 +400,8 @@ impl<T, E> WorkerBuilder<T, E> {
         self
     }
 
-    /// Receives what is left of each batch that is given up, and why. It also hears, with no items, of
-    /// a hook that failed. It runs on the worker, one call at a time, before the flush that covers
+    /// Receives the items that are given up or rejected, and why. It also hears, with no items, of a hook that
+    /// failed, and of a failure that lost what the exporter had taken. It runs on the worker, one call at a time, before the flush that covers
     /// the batch returns. By default the items are dropped, with a warning in the log. Either way they are counted.
     ///
     /// ```
@@ -552,9 +551,7 @@ impl<T, E> WorkerBuilder<T, E> {
 impl<T, E> WorkerBuilder<Tracked<T>, E> {
     /// Settles each item's [`Receipt`](crate::Receipt), with the verdict that the report gives it. It makes the
     /// default [`max_delay`](Self::max_delay) zero, so that batches form only while the exporter is busy.
-    ///
-    /// An exporter that fails and leaves some items [has said that it sent the rest](crate::Exporter::export), so
-    /// remove an item only after it is sent. [`Tracked`] has an example.
+    /// [`Tracked`] has an example.
     pub fn receipts(mut self) -> Self {
         self.slip_of = Some(Tracked::slip);
         self

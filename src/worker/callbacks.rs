@@ -111,20 +111,26 @@ impl<T, E> Callbacks<T, E> {
 
     pub(super) fn give_up(
         &self,
-        items: Vec<T>,
+        items: Abandonment<T>,
         failure: ExportFailure<E>,
-        abandonment: Abandonment,
+        verdict: Delivery,
     ) {
-        self.abandon(items, abandonment, |items| {
+        self.abandon(items, verdict, |items| {
             lock(&self.on_failure)(items, failure)
         });
     }
 
-    fn abandon(&self, items: Vec<T>, abandonment: Abandonment, on_failure: impl FnOnce(Vec<T>)) {
-        let mut claims = Claims::on(&items, self.slip_of);
+    fn abandon(
+        &self,
+        mut abandonment: Abandonment<T>,
+        verdict: Delivery,
+        on_failure: impl FnOnce(Vec<T>),
+    ) {
+        let (items, mut claims) = (std::mem::take(&mut abandonment.items), Claims::default());
+        claims.add(&items, self.slip_of);
         self.control.contain(|| on_failure(items));
         self.control.update(|state| {
-            claims.settle(Delivery::Abandoned);
+            claims.settle(verdict);
             state.machine.handle_abandoned(abandonment);
         });
     }
@@ -138,12 +144,12 @@ impl<T, E> Callbacks<T, E> {
         // Whoever waits for the hand-over waits for its warning too.
         let whole = self
             .control
-            .update(|state| state.machine.begin_abandonment(None, 0));
+            .update(|state| state.machine.begin_abandonment(None, Vec::new()));
         // Held throughout, so that batches arrive in order.
         let mut on_failure = lock(&self.on_failure);
         let next = |waker: Option<&_>| self.control.update(|state| state.poll_leftover(waker));
-        while let Some(Some((items, abandonment))) = block(Duration::MAX, next) {
-            self.abandon(items, abandonment, |items| {
+        while let Some(Some(items)) = block(Duration::MAX, next) {
+            self.abandon(items, Delivery::Abandoned, |items| {
                 on_failure(items, ExportFailure::Stopped)
             });
         }

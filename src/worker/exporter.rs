@@ -1,8 +1,8 @@
 //! What a worker exports through.
 
-use std::vec::Vec;
+use super::batch::Batch;
 
-/// Sends batches of `T`, on a thread of the worker's. A closure over `&mut Vec<T>` is one, with hooks
+/// Sends batches of `T`, on a thread of the worker's. A closure over `&mut Batch<T>` is one, with hooks
 /// that do nothing.
 ///
 /// A hook is never retried. Its error goes to [`on_failure`](crate::WorkerBuilder::on_failure) as
@@ -12,7 +12,7 @@ use std::vec::Vec;
 /// Hooks run on the worker, inside the timeout of the call that waits for them.
 ///
 /// ```
-/// use permitq::{BatchWorker, Exporter, MpscQueue};
+/// use permitq::{Batch, BatchWorker, Exporter, MpscQueue};
 /// use std::io::{self, BufWriter, Write};
 /// use std::time::Duration;
 ///
@@ -21,7 +21,7 @@ use std::vec::Vec;
 /// impl<W: Write> Exporter<String> for Lines<W> {
 ///     type Error = io::Error;
 ///
-///     fn export(&mut self, lines: &mut Vec<String>) -> io::Result<()> {
+///     fn export(&mut self, lines: &mut Batch<String>) -> io::Result<()> {
 ///         lines.iter().try_for_each(|line| writeln!(self.0, "{line}"))
 ///     }
 ///
@@ -44,24 +44,14 @@ pub trait Exporter<T> {
     ///
     /// # Errors
     ///
-    /// Before it fails, it may remove the items that it did send, and the retry gets the rest. So send from
-    /// a borrow: an exporter that takes its batch by value gets no retries. The
-    /// [report](crate::WorkerReport) counts the items like this:
-    ///
-    /// | The attempt | Items that it removed | Items that it left |
-    /// |---|---|---|
-    /// | Returns `Ok` | `exported` | `exported` |
-    /// | Returns an error, and leaves some | `exported`: remove only what was sent | Retried, or `abandoned` |
-    /// | Returns an error, and leaves none | `lost` | |
-    /// | Panics, or is cancelled by `export_timeout` | `lost` | Retried, or `abandoned` |
-    /// | Is cancelled by a stop | `lost` | `abandoned` |
+    /// After an error, the items that are not marked are retried. [`Batch`] has the rules.
     ///
     /// # Panics
     ///
     /// After a panic the batch is halved, in order, and an item that panics alone is given up:
     /// [`on_failure`](crate::WorkerBuilder::on_failure) gets the payload. With [`retries`](crate::WorkerBuilder::retries)
     /// or `retry_for`, the whole batch is given up. With `panic = "abort"` the process ends instead.
-    fn export(&mut self, batch: &mut Vec<T>) -> Result<(), Self::Error>;
+    fn export(&mut self, batch: &mut Batch<T>) -> Result<(), Self::Error>;
 
     /// Pushes out whatever is buffered. It runs for each flush, after this exporter's last batch of
     /// the flushed items, and once more before [`shutdown`](Self::shutdown). Flushes that overlap may
@@ -77,18 +67,18 @@ pub trait Exporter<T> {
     }
 }
 
-impl<T, E, F: FnMut(&mut Vec<T>) -> Result<(), E>> Exporter<T> for F {
+impl<T, E, F: FnMut(&mut Batch<T>) -> Result<(), E>> Exporter<T> for F {
     type Error = E;
 
-    fn export(&mut self, batch: &mut Vec<T>) -> Result<(), E> {
+    fn export(&mut self, batch: &mut Batch<T>) -> Result<(), E> {
         self(batch)
     }
 }
 
-/// An [`Exporter`] for a worker that is a future. An async closure over `&mut Vec<T>` is one.
+/// An [`Exporter`] for a worker that is a future. An async closure over `&mut Batch<T>` is one.
 ///
 /// ```
-/// use permitq::{AsyncExporter, BatchWorker, MpscQueue};
+/// use permitq::{AsyncExporter, Batch, BatchWorker, MpscQueue};
 /// use tokio::sync::mpsc::{Sender, channel, error::SendError};
 ///
 /// struct Forward(Sender<Vec<u64>>);
@@ -96,7 +86,7 @@ impl<T, E, F: FnMut(&mut Vec<T>) -> Result<(), E>> Exporter<T> for F {
 /// impl AsyncExporter<u64> for Forward {
 ///     type Error = SendError<Vec<u64>>;
 ///
-///     async fn export(&mut self, batch: &mut Vec<u64>) -> Result<(), Self::Error> {
+///     async fn export(&mut self, batch: &mut Batch<u64>) -> Result<(), Self::Error> {
 ///         self.0.send(batch.clone()).await
 ///     }
 /// }
@@ -116,8 +106,8 @@ impl<T, E, F: FnMut(&mut Vec<T>) -> Result<(), E>> Exporter<T> for F {
 /// # Cancel safety
 ///
 /// A pending call is cancelled when the worker is stopped, and by
-/// [`export_timeout`](crate::WorkerBuilder::export_timeout). The items that a cancelled export had
-/// moved out of the batch count as [`lost`](crate::WorkerReport::lost), so send from a borrow.
+/// [`export_timeout`](crate::WorkerBuilder::export_timeout). The marks that a cancelled export
+/// has made still count, and what it has taken is [`lost`](crate::WorkerReport::lost).
 ///
 /// # Which forms are `Send`
 ///
@@ -131,7 +121,7 @@ impl<T, E, F: FnMut(&mut Vec<T>) -> Result<(), E>> Exporter<T> for F {
 /// | A type parameter, bounded by `AsyncFnMut` or `AsyncExporter` | No: Rust cannot yet bound those futures. Return the worker's future, and spawn it where the type is known |
 ///
 /// ```
-/// use permitq::{AsyncExporter, BatchWorker, MpscQueue, WorkerBuildError};
+/// use permitq::{AsyncExporter, Batch, BatchWorker, MpscQueue, WorkerBuildError};
 /// use std::io;
 /// use tokio::time::sleep;
 ///
@@ -151,7 +141,7 @@ impl<T, E, F: FnMut(&mut Vec<T>) -> Result<(), E>> Exporter<T> for F {
 /// impl<C: Client> AsyncExporter<u64> for Posting<C> {
 ///     type Error = io::Error;
 ///
-///     async fn export(&mut self, spans: &mut Vec<u64>) -> io::Result<()> {
+///     async fn export(&mut self, spans: &mut Batch<u64>) -> io::Result<()> {
 ///         self.0.post(spans).await
 ///     }
 /// }
@@ -179,7 +169,7 @@ pub trait AsyncExporter<T> {
     type Error;
 
     /// As [`Exporter::export`].
-    fn export(&mut self, batch: &mut Vec<T>) -> impl Future<Output = Result<(), Self::Error>>;
+    fn export(&mut self, batch: &mut Batch<T>) -> impl Future<Output = Result<(), Self::Error>>;
 
     /// As [`Exporter::flush`].
     fn flush(&mut self) -> impl Future<Output = Result<(), Self::Error>> {
@@ -192,10 +182,10 @@ pub trait AsyncExporter<T> {
     }
 }
 
-impl<T, E, F: AsyncFnMut(&mut Vec<T>) -> Result<(), E>> AsyncExporter<T> for F {
+impl<T, E, F: AsyncFnMut(&mut Batch<T>) -> Result<(), E>> AsyncExporter<T> for F {
     type Error = E;
 
-    fn export(&mut self, batch: &mut Vec<T>) -> impl Future<Output = Result<(), E>> {
+    fn export(&mut self, batch: &mut Batch<T>) -> impl Future<Output = Result<(), E>> {
         self(batch)
     }
 }
@@ -206,7 +196,7 @@ pub(super) struct Blocking<X>(pub(super) X);
 impl<T, X: Exporter<T>> AsyncExporter<T> for Blocking<X> {
     type Error = X::Error;
 
-    async fn export(&mut self, batch: &mut Vec<T>) -> Result<(), X::Error> {
+    async fn export(&mut self, batch: &mut Batch<T>) -> Result<(), X::Error> {
         self.0.export(batch)
     }
 

@@ -21,13 +21,13 @@ use crate::sync::fork::Origin;
 /// A running consumer that exports a queue's items in batches, with flush, shutdown and retries.
 ///
 /// ```
-/// use permitq::{BatchWorker, MpscQueue};
+/// use permitq::{Batch, BatchWorker, MpscQueue};
 /// use std::time::Duration;
 ///
 /// let worker = BatchWorker::builder(MpscQueue::new(2048))
 ///     .batch_size(512)
 ///     .max_delay(Duration::from_secs(1))
-///     .spawn(|spans: &mut Vec<String>| {
+///     .spawn(|spans: &mut Batch<String>| {
 ///         println!("sending {} spans", spans.len());
 ///         Ok::<_, std::io::Error>(())
 ///     })?;
@@ -201,8 +201,9 @@ impl<T> BatchWorker<T> {
     /// If the time runs out, [`TimedOut`](WorkerError::TimedOut) says exactly what was left, and the
     /// worker stops, unless it is to [drain](WorkerBuilder::drain_after_timeout). Only the `held` items
     /// can still be exported, by the attempts in hand. The rest go to
-    /// [`on_failure`](WorkerBuilder::on_failure), and the call waits for that, so the process may exit after it.
-    /// It waits 100 ms for a running export, and gives up on a call of `on_failure` that outlasts both
+    /// [`on_failure`](WorkerBuilder::on_failure), and the call waits for that. It waits 100 ms for a running
+    /// export: **the batch of a blocking exporter that is stuck for longer is not handed over**, and is gone if the
+    /// process exits. [`report`](Self::report) shows it as `held`. The call gives up on a call of `on_failure` that outlasts both
     /// 5 s and the [`drop_timeout`](WorkerBuilder::drop_timeout).
     ///
     /// The timeout holds even with an exporter stuck. An async attempt is cancelled once it is pending. A
@@ -257,7 +258,7 @@ impl<T> BatchWorker<T> {
     /// exporter is stuck.
     ///
     /// ```
-    /// # use permitq::{BatchWorker, Exporter, MpscQueue};
+    /// # use permitq::{Batch, BatchWorker, Exporter, MpscQueue};
     /// # use std::time::Duration;
     /// struct Client {
     ///     token: &'static str,
@@ -266,7 +267,7 @@ impl<T> BatchWorker<T> {
     /// impl Exporter<u64> for Client {
     ///     type Error = u16;
     ///
-    ///     fn export(&mut self, _: &mut Vec<u64>) -> Result<(), u16> {
+    ///     fn export(&mut self, _: &mut Batch<u64>) -> Result<(), u16> {
     ///         if self.token == "fresh" { Ok(()) } else { Err(401) }
     ///     }
     /// }

@@ -34,10 +34,10 @@ use crate::sleep::defer_wakes;
 /// keys to retire were failing, in at most 5 MB.
 ///
 /// ```
-/// use permitq::{BatchWorker, LinkedQueue};
+/// use permitq::{Batch, BatchWorker, LinkedQueue};
 /// use std::time::Duration;
 ///
-/// let worker = BatchWorker::builder(LinkedQueue::new(1)).spawn(|rows: &mut Vec<(&str, u64)>| {
+/// let worker = BatchWorker::builder(LinkedQueue::new(1)).spawn(|rows: &mut Batch<(&str, u64)>| {
 ///     println!("{} rows for {}", rows.len(), rows[0].0);
 ///     Ok::<_, ()>(())
 /// })?;

@@ -1,17 +1,17 @@
 //! One exporter at work: it asks the machine for a duty, does it outside the lock, and reports back.
 
 use std::future::poll_fn;
-use std::mem;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 use std::vec::Vec;
 
+use super::batch::{Batch, Removed};
 use super::callbacks::Callbacks;
 use super::control::{Control, Duty, Visit};
 use super::exporter::AsyncExporter;
-use super::machine::{Abandonment, FailureKind, Interruption, Machine, Outcome};
+use super::machine::{FailureKind, Interruption, Machine, Outcome};
 use super::outcome::ExportFailure;
 use super::slip::{Claims, Delivery};
 use crate::sync::Instant;
@@ -33,9 +33,9 @@ pub(super) async fn run<T, X: AsyncExporter<T>>(
         index,
         callbacks: &callbacks,
         control: &callbacks.control,
-        batch: Vec::new(),
-        claims: Claims::default(),
-        exporting: None,
+        batch: Batch::new(callbacks.slip_of),
+        buffer: Vec::new(),
+        is_exporting: false,
     };
     let ended_well = match lane.control.contain(make_exporter) {
         Some(mut exporter) => {
@@ -54,11 +54,10 @@ struct Lane<'a, T, E> {
     index: usize,
     callbacks: &'a Callbacks<T, E>,
     control: &'a Control<T>,
-    /// Between attempts it is empty, and kept for its memory.
-    batch: Vec<T>,
-    claims: Claims,
-    /// How many items the running attempt was given.
-    exporting: Option<usize>,
+    batch: Batch<T>,
+    /// It is empty, and kept for its memory.
+    buffer: Vec<T>,
+    is_exporting: bool,
 }
 
 impl<T, E> Lane<'_, T, E> {
@@ -70,8 +69,9 @@ impl<T, E> Lane<'_, T, E> {
     ) {
         let (index, control) = (self.index, self.control);
         loop {
-            let next =
-                poll_fn(|_| control.update(|state| state.poll_duty(index, waker, &mut self.batch)));
+            let next = poll_fn(|_| {
+                control.update(|state| state.poll_duty(index, waker, &mut self.buffer))
+            });
             match next.await {
                 Duty::Visit(visit) => _ = control.contain(|| reach(exporter, &{ visit })),
                 Duty::Drop(keys) => keys
@@ -83,9 +83,8 @@ impl<T, E> Lane<'_, T, E> {
                 }
                 Duty::Warn(warning) => self.callbacks.warn(warning),
                 Duty::Export { items, is_timed } => {
-                    self.claims = Claims::on(&items, self.callbacks.slip_of);
-                    self.exporting = Some(items.len());
-                    self.batch = items;
+                    self.batch.fill(items);
+                    self.is_exporting = true;
                     self.attempt(exporter, is_timed).await;
                     control.let_others_run().await;
                 }
@@ -114,65 +113,63 @@ impl<T, E> Lane<'_, T, E> {
         let took = started.map_or(Duration::ZERO, |it| {
             Instant::now().saturating_duration_since(it)
         });
-        let Err(mut failure) = result else {
-            control.contain(|| self.batch.clear());
-            let outcome = Outcome {
-                sent: self.exporting.take().expect("it was exporting"),
-                unsent: Vec::new(),
-                failure: None,
-                server_pause: None,
-                took,
-            };
-            self.settle(Delivery::Exported, |machine| {
-                machine.handle_attempt(index, outcome)
-            });
-            return;
-        };
-        // An exporter says that it sent some items by leaving the others. One that leaves nothing, or
-        // was interrupted, has said no such thing.
-        let sent_the_rest = matches!(failure, ExportFailure::Error(_)) && !self.batch.is_empty();
-        let (kind, server_pause) = self.callbacks.classify(&mut failure);
-        match self.report_failure(sent_the_rest, kind, server_pause, took) {
-            Some((items, abandonment)) => self.callbacks.give_up(items, failure, abandonment),
-            None if kind == FailureKind::Split || control.is_stopped() => {
-                control.contain(|| drop(failure));
-            }
-            None => self.callbacks.report_retry(failure),
-        }
+        self.end_attempt(result.err(), took);
     }
 
-    /// Gives the batch back to the machine.
-    fn report_failure(
-        &mut self,
-        sent_the_rest: bool,
-        kind: FailureKind,
-        server_pause: Option<Duration>,
-        took: Duration,
-    ) -> Option<(Vec<T>, Abandonment)> {
-        let given = self.exporting.take().expect("it was exporting");
-        let (removed, index) = (given.saturating_sub(self.batch.len()), self.index);
+    fn end_attempt(&mut self, mut failure: Option<ExportFailure<E>>, took: Duration) {
+        let (callbacks, control) = (self.callbacks, self.control);
+        let (kind, server_pause) = failure.as_mut().map(|it| callbacks.classify(it)).unzip();
+        let (
+            mut unsent,
+            Removed {
+                mut sent,
+                rejected,
+                taken,
+            },
+        ) = self.batch.empty();
+        let ((taken, mut taken_claims), mut sent_claims) = (taken, Claims::default());
+        self.is_exporting = false;
+        if failure.is_none() {
+            unsent.append(&mut sent);
+            std::mem::swap(&mut unsent, &mut sent);
+        }
+        let (lost, verdict) = match failure {
+            None => (0, Delivery::Exported),
+            Some(_) => (taken, Delivery::Lost),
+        };
+        let may_retry = !unsent.is_empty() && kind != Some(FailureKind::Split);
         let outcome = Outcome {
-            sent: if sent_the_rest { removed } else { 0 },
-            unsent: mem::take(&mut self.batch),
-            failure: Some(kind),
-            server_pause,
+            sent: sent.len() + taken - lost,
+            lost,
+            rejected,
+            unsent,
+            failure: kind,
+            server_pause: server_pause.flatten(),
             took,
         };
-        self.claims.release(&outcome.unsent, self.callbacks.slip_of);
-        let verdict = if sent_the_rest {
-            Delivery::Exported
-        } else {
-            Delivery::Lost
-        };
-        self.settle(verdict, |machine| machine.handle_attempt(index, outcome))
-    }
+        sent_claims.add(&sent, callbacks.slip_of);
+        control.contain(|| sent.clear());
+        self.buffer = sent;
+        // Under one lock, so that a receipt, a flush and the report never disagree.
+        let (rejected, given_up) = control.update(|state| {
+            sent_claims.settle(Delivery::Exported);
+            taken_claims.settle(verdict);
+            state.machine.handle_attempt(self.index, outcome)
+        });
 
-    /// Under one lock, so that a receipt, a flush and the report never disagree.
-    fn settle<R>(&mut self, verdict: Delivery, event: impl FnOnce(&mut Machine<T>) -> R) -> R {
-        self.control.update(|state| {
-            self.claims.settle(verdict);
-            event(&mut state.machine)
-        })
+        if let Some(items) = rejected {
+            callbacks.give_up(items, ExportFailure::Rejected, Delivery::Rejected);
+        }
+        match (failure, given_up) {
+            (Some(failure), Some(items)) if kind == Some(FailureKind::Split) => {
+                callbacks.give_up(items, failure, Delivery::Rejected);
+            }
+            (Some(failure), Some(items)) => callbacks.give_up(items, failure, Delivery::Abandoned),
+            (Some(failure), None) if may_retry && !control.is_stopped() => {
+                callbacks.report_retry(failure)
+            }
+            (failure, _) => _ = control.contain(|| drop(failure)),
+        }
     }
 
     /// Returns whether the hook succeeded.
@@ -211,8 +208,8 @@ impl<T, E> Lane<'_, T, E> {
 /// The future of a stopped worker has been dropped in the middle of an export.
 impl<T, E> Drop for Lane<'_, T, E> {
     fn drop(&mut self) {
-        if self.exporting.is_some() {
-            self.report_failure(false, FailureKind::Transient, None, Duration::ZERO);
+        if self.is_exporting {
+            self.end_attempt(Some(ExportFailure::Stopped), Duration::ZERO);
         }
     }
 }

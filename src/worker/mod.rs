@@ -27,6 +27,7 @@
 
 #![forbid(unsafe_code)]
 
+mod batch;
 mod builder;
 mod callbacks;
 mod collector;
@@ -46,6 +47,7 @@ mod start;
 #[cfg(feature = "stats")]
 mod stats;
 
+pub use batch::Batch;
 pub use builder::WorkerBuilder;
 pub use exporter::{AsyncExporter, Exporter};
 pub use handle::BatchWorker;

@@ -10,13 +10,13 @@ use std::{fmt, io};
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct WorkerReport {
-    /// Items of the batches that succeeded, and those that a failing exporter removed as sent.
+    /// Items of the batches that succeeded, and those that were [marked as sent](crate::Batch::mark_sent).
     pub exported: u64,
-    /// Items that were given up, and passed to [`on_failure`](crate::WorkerBuilder::on_failure).
+    /// Items that were given up or rejected, and passed to [`on_failure`](crate::WorkerBuilder::on_failure).
     pub abandoned: u64,
-    /// Items that the exporter moved out of a batch before it was cancelled, panicked, or failed and
-    /// left nothing. They may or may not have been sent, and `on_failure` never had them. Also
-    /// reservations that were filled after a stopped worker had ended.
+    /// Items that the exporter [took](crate::Batch::take_without_retry) in an attempt that did not succeed. They
+    /// may or may not have been sent, and `on_failure` never had them. Also reservations that were filled after a
+    /// stopped worker had ended.
     pub lost: u64,
     /// Items out of the queue with no verdict yet: being exported, or awaiting an attempt.
     pub held: usize,
@@ -100,13 +100,15 @@ pub enum ExportFailure<E> {
     Error(E),
     /// The exporter, `split_if`, `retry_if` or `retry_after` panicked, with this payload.
     Panicked(Box<dyn Any + Send>),
-    /// The worker was stopped first.
+    /// The worker was stopped first. An attempt that it cancelled may have stored the items.
     Stopped,
     /// The last attempt, or a hook, outlasted the
     /// [`export_timeout`](crate::WorkerBuilder::export_timeout).
     TimedOut,
     /// The exporter's `flush` or `shutdown` hook returned this error. No items come with it.
     Hook(E),
+    /// The exporter [rejected](crate::Batch::reject) these items.
+    Rejected,
 }
 
 impl<E: fmt::Display> fmt::Display for ExportFailure<E> {
@@ -116,6 +118,7 @@ impl<E: fmt::Display> fmt::Display for ExportFailure<E> {
             Self::Panicked(_) => f.write_str("the export panicked"),
             Self::Stopped => f.write_str("the worker was stopped before the export"),
             Self::TimedOut => f.write_str("the export timed out"),
+            Self::Rejected => f.write_str("the exporter rejected the items"),
             Self::Hook(error) => write!(f, "the exporter's flush or shutdown failed: {error}"),
         }
     }

@@ -10,18 +10,19 @@ use std::time::Duration;
 use super::slip::{Delivery, Slip};
 use crate::sleep::{Ticket, block};
 
-/// An item with a [`Receipt`]. It derefs to the item, and goes into a queue by any call.
+/// An item with a [`Receipt`], for a worker that was built with [`.receipts()`](crate::WorkerBuilder::receipts).
+/// **Without that setting, every receipt says [`Lost`](Delivery::Lost).**
 ///
-/// Only a worker with [`receipts`](crate::WorkerBuilder::receipts) settles it. Dropped anywhere else, by a
-/// refusal or an eviction for example, it is [`Lost`](Delivery::Lost).
+/// It derefs to the item, and goes into a queue by any call. Dropped outside such a worker, by a refusal or an
+/// eviction for example, it is `Lost` too.
 ///
 /// ```
-/// use permitq::{BatchWorker, Delivery, MpscQueue, Tracked};
+/// use permitq::{Batch, BatchWorker, Delivery, MpscQueue, Tracked};
 /// use std::time::Duration;
 ///
 /// let worker = BatchWorker::builder(MpscQueue::new(2048))
 ///     .receipts()
-///     .spawn(|rows: &mut Vec<Tracked<String>>| {
+///     .spawn(|rows: &mut Batch<Tracked<String>>| {
 ///         rows.iter().for_each(|row| println!("{}", row.as_str()));
 ///         Ok::<_, ()>(())
 ///     })?;
@@ -63,8 +64,8 @@ impl<T> Tracked<T> {
         (Self { item, stub }, Receipt { slip, ticket: None })
     }
 
-    /// Gives up the tracking, as a drop does. Inside an export or `on_failure`, the receipt still gets
-    /// that call's verdict.
+    /// Gives up the tracking, as a drop does. If the item came from `on_failure` or
+    /// [`take_without_retry`](crate::Batch::take_without_retry), the receipt still gets that call's verdict.
     ///
     /// ```
     /// let (row, _receipt) = permitq::Tracked::new(7);

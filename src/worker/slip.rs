@@ -1,10 +1,8 @@
 //! What a tracked item shares with its receipt, and how the worker settles it.
 //!
-//! The exporter and `on_failure` may sort, drop or keep their items. So before either is called, the worker
-//! **claims** each item's slip. A drop then decides nothing, and the verdict goes to the slips, wherever their
-//! items are.
+//! A tracked item that is dropped is lost. So before the worker drops items, or gives them away, it **claims**
+//! their slips. A drop then decides nothing, and the verdict goes to the slips, wherever their items are.
 
-use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::vec::Vec;
@@ -14,21 +12,32 @@ use crate::sync::AtomicU32;
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::fork::Origin;
 
-/// What became of a [`Tracked`](crate::Tracked) item. [`WorkerReport`](crate::WorkerReport) counts the
-/// same three.
+/// What became of a [`Tracked`](crate::Tracked) item.
+///
+/// | Verdict | Stored by the backend | A server might answer |
+/// |---|---|---|
+/// | `Exported` | Yes | 200 |
+/// | `Rejected` | No, and it never will be | 422 |
+/// | `Abandoned`, `Lost` | Perhaps | 503 |
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Delivery {
     /// The exporter accepted it.
     Exported,
-    /// The worker gave it up, and [`on_failure`](crate::WorkerBuilder::on_failure) has had it.
+    /// The worker gave it up, after a panic, a limit, `retry_if`, the default rule's search or a stop, and
+    /// [`on_failure`](crate::WorkerBuilder::on_failure) has had it. It may be worth sending again. It may also
+    /// have been stored, by an attempt that failed or was cancelled after its commit.
     Abandoned,
-    /// It was dropped with neither verdict. It may or may not have been sent.
+    /// It was dropped with no other verdict. It may or may not have been sent.
     Lost,
+    /// You blamed this very item, with [`Batch::reject`](crate::Batch::reject) or
+    /// [`split_if`](crate::WorkerBuilder::split_if), so a caller may discard it. `on_failure` has had it, and the
+    /// report counts it as `abandoned`.
+    Rejected,
 }
 
 /// A slip's states below these are the verdicts.
-const OPEN: u32 = 3;
-const CLAIMED: u32 = 4;
+const OPEN: u32 = 4;
+const CLAIMED: u32 = 5;
 
 pub(super) struct Slip {
     state: AtomicU32,
@@ -46,7 +55,12 @@ impl Slip {
     }
 
     pub(super) fn verdict(&self) -> Option<Delivery> {
-        let verdicts = [Delivery::Exported, Delivery::Abandoned, Delivery::Lost];
+        let verdicts = [
+            Delivery::Exported,
+            Delivery::Abandoned,
+            Delivery::Lost,
+            Delivery::Rejected,
+        ];
         // Acquire pairs with `change`: a caller who has its verdict sees what the exporter did.
         let verdict = verdicts.get(self.state.load(Acquire) as usize).copied();
         verdict.or_else(|| self.origin.is_inherited().then_some(Delivery::Lost))
@@ -93,42 +107,25 @@ impl Slip {
 /// Finds an item's slip. `None` on a worker without receipts.
 pub(super) type SlipOf<T> = Option<fn(&T) -> &Arc<Slip>>;
 
-/// The slips of the items in one call, and whether it has claimed each: an item that has been put back may
-/// have its verdict already. Any that it is dropped with are lost.
+/// Slips that await their verdict. Any that it is dropped with are lost.
 #[derive(Default)]
-pub(super) struct Claims(Vec<(Arc<Slip>, bool)>);
+pub(super) struct Claims(Vec<Arc<Slip>>);
 
 impl Claims {
-    pub(super) fn on<T>(items: &[T], slip_of: SlipOf<T>) -> Self {
-        let claim = |slip: &Arc<Slip>| (Arc::clone(slip), slip.change(OPEN, CLAIMED));
-        let claims = slip_of.map(|slip_of| items.iter().map(slip_of).map(claim).collect());
-        Self(claims.unwrap_or_default())
-    }
-
-    /// Lets go of the items that a failed attempt `left`. If it has added any, they may stand for those that
-    /// it removed, which are then lost.
-    pub(super) fn release<T>(&mut self, left: &[T], slip_of: SlipOf<T>) {
-        let Some(slip_of) = slip_of else {
-            return;
-        };
-        self.0.sort_unstable_by_key(|claim| Arc::as_ptr(&claim.0));
-        let mut has_added = false;
-        for slip in left.iter().map(slip_of) {
-            match (self.0).binary_search_by_key(&Arc::as_ptr(slip), |claim| Arc::as_ptr(&claim.0)) {
-                Ok(index) if mem::take(&mut self.0[index].1) => _ = slip.change(CLAIMED, OPEN),
-                found => has_added |= found.is_err(),
-            }
-        }
-        if has_added {
-            self.settle(Delivery::Lost);
-        }
+    /// An item that `on_failure` has put back in the queue may be claimed or settled already, and is skipped.
+    pub(super) fn add<T>(&mut self, items: &[T], slip_of: SlipOf<T>) {
+        let slips = slip_of
+            .into_iter()
+            .flat_map(|slip_of| items.iter().map(slip_of));
+        self.0
+            .extend(slips.filter(|slip| slip.change(OPEN, CLAIMED)).cloned());
     }
 
     /// Runs none of the user's code but wakers.
     pub(super) fn settle(&mut self, verdict: Delivery) {
-        for (slip, _) in self.0.drain(..).filter(|claim| claim.1) {
-            slip.settle(CLAIMED, verdict);
-        }
+        self.0
+            .drain(..)
+            .for_each(|slip| slip.settle(CLAIMED, verdict));
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::vec::Vec;
 
+use super::batch::Batch;
 use super::builder::WorkerBuilder;
 use super::callbacks::Callbacks;
 use super::collector::Collector;
@@ -26,8 +27,7 @@ pub(super) const MAX_POOL_SIZE: usize = 1024;
 impl<T, E> WorkerBuilder<T, E> {
     /// Starts the worker on a thread of its own, with a closure as its exporter.
     ///
-    /// `export` gets each batch, oldest item first and never empty. Before it fails, it may remove
-    /// the items that it did send: see [`Exporter::export`].
+    /// `export` gets each [`Batch`]. If it fails, the items that it has not marked are retried.
     ///
     /// ```
     /// # use permitq::{BatchWorker, MpscQueue};
@@ -44,7 +44,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// A [`WorkerBuildError`] names a bad setting, or says that a thread would not start.
     pub fn spawn(
         self,
-        export: impl FnMut(&mut Vec<T>) -> Result<(), E> + Send + 'static,
+        export: impl FnMut(&mut Batch<T>) -> Result<(), E> + Send + 'static,
     ) -> Result<BatchWorker<T>, WorkerBuildError>
     where
         T: Send + 'static,
@@ -80,11 +80,11 @@ impl<T, E> WorkerBuilder<T, E> {
     /// waits for every batch with one of its items, and for no later one.
     ///
     /// ```
-    /// # use permitq::{BatchWorker, MpscQueue};
+    /// # use permitq::{Batch, BatchWorker, MpscQueue};
     /// # use std::time::Duration;
     /// let worker = BatchWorker::builder(MpscQueue::new(4096)).batch_size(100).spawn_pool(8, || {
     ///     let mut body = String::new(); // Each exporter has its own.
-    ///     move |spans: &mut Vec<u64>| {
+    ///     move |spans: &mut Batch<u64>| {
     ///         body = format!("{spans:?}");
     ///         Ok::<_, std::io::Error>(())
     ///     }
@@ -119,7 +119,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// wake-up polls them all. [`AsyncExporter`] says which generic forms are `Send`.
     ///
     /// ```
-    /// # use permitq::{BatchWorker, MpscQueue};
+    /// # use permitq::{Batch, BatchWorker, MpscQueue};
     /// # use std::time::Duration;
     /// # #[tokio::main(flavor = "current_thread")]
     /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -144,7 +144,7 @@ impl<T, E> WorkerBuilder<T, E> {
     pub fn build_async<F: Future>(
         self,
         sleep: impl FnMut(Duration) -> F,
-        export: impl AsyncFnMut(&mut Vec<T>) -> Result<(), E>,
+        export: impl AsyncFnMut(&mut Batch<T>) -> Result<(), E>,
     ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
         // The closure may borrow, so it has no `TypeId`. Nobody can name its type for a visit anyway.
         struct Unnamed;
@@ -170,7 +170,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// makes them when it is first polled. The rest is as for [`build_async`](Self::build_async).
     ///
     /// ```
-    /// # use permitq::{BatchWorker, MpscQueue};
+    /// # use permitq::{Batch, BatchWorker, MpscQueue};
     /// # use std::time::Duration;
     /// use tokio::time::sleep;
     ///
@@ -179,7 +179,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// let (worker, task) = BatchWorker::builder(MpscQueue::new(4096))
     ///     .batch_size(100)
     ///     .build_async_pool(sleep, 8, || {
-    ///         async |_spans: &mut Vec<u64>| {
+    ///         async |_spans: &mut Batch<u64>| {
     ///             sleep(Duration::from_millis(50)).await;
     ///             Ok::<_, std::io::Error>(())
     ///         }

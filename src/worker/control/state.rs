@@ -302,13 +302,13 @@ impl<T> State<T> {
     pub(in crate::worker) fn poll_leftover(
         &mut self,
         waker: Option<&Waker>,
-    ) -> Attempt<Option<(Vec<T>, Abandonment)>> {
+    ) -> Attempt<Option<Abandonment<T>>> {
         let limit = self.settings.batch_limit;
         loop {
             let queue = match self.machine.poll_hand_over() {
                 Some(Leftover::Cut(queue)) => queue,
-                Some(Leftover::Batch(items, abandonment)) => {
-                    return Attempt::Ready(Some((items, abandonment)));
+                Some(Leftover::Batch(items)) => {
+                    return Attempt::Ready(Some(items));
                 }
                 None => return Attempt::Ready(None),
             };

@@ -15,15 +15,16 @@ use super::{Machine, Notice, Phase};
 /// Items that are with `on_failure`. It goes back through
 /// [`handle_abandoned`](Machine::handle_abandoned).
 #[must_use]
-pub(in crate::worker) struct Abandonment {
+pub(in crate::worker) struct Abandonment<T> {
+    pub(in crate::worker) items: Vec<T>,
     /// The first flush that waits for them. `None` after a stop, which has ended every flush.
     flush: Option<CallId>,
-    items: usize,
+    count: usize,
 }
 
 /// The next step of a hand-over.
 pub(in crate::worker) enum Leftover<T> {
-    Batch(Vec<T>, Abandonment),
+    Batch(Abandonment<T>),
     /// Move items out of a queue: [`handle_leftover_cut`](Machine::handle_leftover_cut).
     Cut(QueueId),
 }
@@ -118,8 +119,7 @@ impl<T> Machine<T> {
         let Some((_, items)) = self.hand_over.batches.pop_first() else {
             return self.hand_over.unswept.front().copied().map(Leftover::Cut);
         };
-        let abandonment = self.begin_abandonment(None, items.len());
-        Some(Leftover::Batch(items, abandonment))
+        Some(Leftover::Batch(self.begin_abandonment(None, items)))
     }
 
     pub(in crate::worker) fn handle_leftover_cut(&mut self, load: Load<T>, cut: Cut) {
@@ -145,16 +145,21 @@ impl<T> Machine<T> {
     pub(in crate::worker) fn begin_abandonment(
         &mut self,
         flush: Option<CallId>,
-        items: usize,
-    ) -> Abandonment {
+        items: Vec<T>,
+    ) -> Abandonment<T> {
         // The failure counts as an item, so that no flush returns before `on_failure` has heard of it.
         flush.inspect(|&flush| self.flushes.unsettled.insert(flush, 1));
         self.hand_over.in_progress += 1;
-        Abandonment { flush, items }
+        let count = items.len();
+        Abandonment {
+            items,
+            flush,
+            count,
+        }
     }
 
-    pub(in crate::worker) fn handle_abandoned(&mut self, abandonment: Abandonment) {
-        let Abandonment { flush, items } = abandonment;
+    pub(in crate::worker) fn handle_abandoned(&mut self, abandonment: Abandonment<T>) {
+        let (flush, items) = (abandonment.flush, abandonment.count);
         self.hand_over.in_progress -= 1;
         self.totals.abandoned += items as u64;
         self.warnings.dropped += if self.settings.has_on_failure {

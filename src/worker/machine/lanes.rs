@@ -54,7 +54,6 @@ pub(super) struct Attempt {
     pub(super) subject: Subject,
     job: JobId,
     pub(super) flush: CallId,
-    pub(super) items: usize,
     /// A task's only clock is its timers, so they measure how long it has been pending.
     pub(super) tick: Timer,
     pub(super) ticked: Duration,
@@ -194,7 +193,6 @@ impl<T> Machine<T> {
             subject,
             job,
             flush,
-            items: items.len(),
             tick: Timer::default(),
             ticked: Duration::ZERO,
         });

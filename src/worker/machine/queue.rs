@@ -209,10 +209,12 @@ impl<T> Queue<T> {
 
 /// The end of a request.
 impl<T> Queue<T> {
+    /// `marked` items have been sent or rejected.
     pub(super) fn end(
         &mut self,
         subject: Subject,
         mut outcome: Outcome<T>,
+        marked: usize,
         pacing: &mut Pacing,
         timers: &mut Timers,
     ) -> Fate<T> {
@@ -236,7 +238,7 @@ impl<T> Queue<T> {
             self.backstop.job_succeeded(accused, pacing, timers);
         }
         let index = self.index_of(id);
-        let fate = self.end_attempt(index, outcome, pacing, timers);
+        let fate = self.end_attempt(index, outcome, marked, pacing, timers);
         if self.jobs[index].items.is_empty() {
             let mut job = self.jobs.remove(index).expect("it was just used");
             timers.reset(&mut job.deadline);
@@ -252,15 +254,17 @@ impl<T> Queue<T> {
         &mut self,
         index: usize,
         outcome: Outcome<T>,
+        marked: usize,
         pacing: &mut Pacing,
         timers: &mut Timers,
     ) -> Fate<T> {
         let (job, unsent) = (&mut self.jobs[index], outcome.unsent);
-        let is_searching = job.failing_together > 0 && outcome.failure.is_none();
+        let is_searching =
+            job.failing_together > 0 && outcome.failure.is_none() && marked == outcome.sent;
         job.state = JobState::Ready;
         job.spent = job.spent.saturating_add(outcome.took);
         job.failing_together = job.failing_together.saturating_sub(outcome.sent);
-        if outcome.sent > 0 {
+        if marked > 0 {
             job.backoffs = 0;
             if !is_searching {
                 job.renew(timers);
@@ -279,7 +283,8 @@ impl<T> Queue<T> {
             FailureKind::Panic => limits.is_none(),
             FailureKind::Split | FailureKind::Permanent => false,
         };
-        let is_halved = count > 1
+        // An item is blamed only for the failure of a request that had no other.
+        let is_halved = count > usize::from(marked == 0)
             && (failure == FailureKind::Split || failure == FailureKind::Panic && may_retry);
         let fate = if is_halved {
             job.renew(timers);
@@ -317,7 +322,7 @@ impl<T> Queue<T> {
         timers: &mut Timers,
     ) -> Fate<T> {
         let backstop = &mut self.backstop;
-        if outcome.failure.is_none() {
+        if outcome.sent > 0 {
             backstop.probe_succeeded(id, pacing, timers);
             self.jobs.iter_mut().for_each(|job| job.renew(timers));
             return Fate::Kept;

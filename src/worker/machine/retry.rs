@@ -26,9 +26,11 @@ pub(in crate::worker) struct RetryLimits {
     pub(in crate::worker) time: Duration,
 }
 
-/// How an attempt ended. Items that are neither `sent` nor `unsent` are lost.
+/// How an attempt ended, and what became of each of its items.
 pub(in crate::worker) struct Outcome<T> {
     pub(in crate::worker) sent: usize,
+    pub(in crate::worker) lost: usize,
+    pub(in crate::worker) rejected: Vec<T>,
     pub(in crate::worker) unsent: Vec<T>,
     /// `None` if it succeeded.
     pub(in crate::worker) failure: Option<FailureKind>,

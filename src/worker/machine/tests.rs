@@ -18,7 +18,9 @@ enum Reply {
     Failure(FailureKind),
     ServerPause,
     SendsOne,
-    LosesOne,
+    /// And whether the attempt then succeeds.
+    RejectsOne(bool),
+    LosesAll,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,15 +42,16 @@ enum Event {
 
 fn event() -> impl Strategy<Value = Event> {
     let reply = prop_oneof![
-        8 => Just(Reply::Success),
-        20 => Just(Reply::Failure(FailureKind::Transient)),
-        2 => Just(Reply::Failure(FailureKind::Split)),
-        1 => Just(Reply::Failure(FailureKind::Permanent)),
-        1 => Just(Reply::Failure(FailureKind::Panic)),
-        1 => Just(Reply::ServerPause),
-        1 => Just(Reply::SendsOne),
-        1 => Just(Reply::LosesOne),
-    ];
+           8 => Just(Reply::Success),
+           20 => Just(Reply::Failure(FailureKind::Transient)),
+           2 => Just(Reply::Failure(FailureKind::Split)),
+           1 => Just(Reply::Failure(FailureKind::Permanent)),
+           1 => Just(Reply::Failure(FailureKind::Panic)),
+           1 => Just(Reply::ServerPause),
+           1 => Just(Reply::SendsOne),
+           1 => any::<bool>().prop_map(Reply::RejectsOne),
+    1 => Just(Reply::LosesAll),
+       ];
     prop_oneof![
         60 => (0..QUEUES, 1..6_u8).prop_map(|(queue, items)| Event::Put(queue, items)),
         400 => (0..LANES, reply).prop_map(|(lane, reply)| Event::Step(lane, reply)),
@@ -144,7 +147,7 @@ enum Work {
     #[default]
     Idle,
     Exporting(Vec<u32>),
-    Abandoning(Vec<u32>, Abandonment),
+    Abandoning(Vec<Abandonment<u32>>),
     Flushing,
     Finished,
 }
@@ -276,13 +279,17 @@ impl World {
         self.verdicts[verdict] += items.len() as u64;
     }
 
+    fn abandon(&mut self, abandonment: Abandonment<u32>) {
+        self.settle(1, &abandonment.items);
+        self.machine.handle_abandoned(abandonment);
+    }
+
     fn step(&mut self, lane: usize, reply: Reply) {
         self.lanes[lane] = match mem::take(&mut self.lanes[lane]) {
             Work::Idle => self.next_work(lane),
             Work::Exporting(items) => self.end_export(lane, items, reply),
-            Work::Abandoning(items, abandonment) => {
-                self.settle(1, &items);
-                self.machine.handle_abandoned(abandonment);
+            Work::Abandoning(all) => {
+                all.into_iter().for_each(|it| self.abandon(it));
                 Work::Idle
             }
             Work::Flushing => {
@@ -349,8 +356,7 @@ impl World {
         );
         if (is_key || lanes == 1) && (retry.limits.is_some() || retry.patience == Duration::MAX) {
             let is_given_up = |item| {
-                let has_it =
-                    |lane: &Work| matches!(lane, Work::Abandoning(it, _) if it.contains(item));
+                let has_it = |lane: &Work| matches!(lane, Work::Abandoning(all) if all.iter().any(|it| it.items.contains(item)));
                 self.lanes.iter().any(has_it)
             };
             let mut earlier = self.unsettled.range(..items[0]);
@@ -362,37 +368,39 @@ impl World {
     }
 
     fn end_export(&mut self, lane: usize, mut unsent: Vec<u32>, reply: Reply) -> Work {
-        let removed = match reply {
-            Reply::Success => mem::take(&mut unsent),
-            Reply::SendsOne if unsent.len() == 1 => Vec::new(),
-            Reply::SendsOne | Reply::LosesOne => Vec::from([unsent.remove(0)]),
-            _ => Vec::new(),
-        };
-        let is_lost = matches!(reply, Reply::LosesOne);
-        self.settle(if is_lost { 2 } else { 0 }, &removed);
-        self.buffered[lane].extend(removed.iter().filter(|_| !is_lost));
         let failure = match reply {
-            Reply::Success => None,
+            Reply::Success | Reply::RejectsOne(true) => None,
             Reply::Failure(kind) => Some(kind),
             _ => Some(FailureKind::Transient),
         };
+        let (mut sent, mut rejected, mut lost) = (Vec::new(), Vec::new(), Vec::new());
+        match reply {
+            Reply::SendsOne => sent.push(unsent.remove(unsent.len() / 2)),
+            Reply::RejectsOne(_) => rejected.push(unsent.remove(0)),
+            Reply::LosesAll => lost.append(&mut unsent),
+            _ => {}
+        }
+        if failure.is_none() {
+            sent.append(&mut unsent);
+        }
+        self.settle(0, &sent);
+        self.settle(2, &lost);
+        self.buffered[lane].extend(&sent);
         let outcome = Outcome {
-            sent: if is_lost { 0 } else { removed.len() },
+            sent: sent.len(),
+            lost: lost.len(),
+            rejected,
             unsent,
             failure,
             server_pause: matches!(reply, Reply::ServerPause).then_some(Duration::from_secs(1)),
             took: Duration::from_millis(50),
         };
-        let Some((items, abandonment)) = self.machine.handle_attempt(lane, outcome) else {
-            return Work::Idle;
-        };
+        let (rejected, given_up) = self.machine.handle_attempt(lane, outcome);
         let is_default = self.machine.settings.retry.limits.is_none();
         let may_be_whole = !is_default || failure == Some(FailureKind::Permanent);
-        assert!(
-            may_be_whole || items.len() <= 1,
-            "a whole batch was given up"
-        );
-        Work::Abandoning(items, abandonment)
+        let is_whole = given_up.as_ref().is_some_and(|it| it.items.len() > 1);
+        assert!(may_be_whole || !is_whole, "a whole batch was given up");
+        Work::Abandoning(rejected.into_iter().chain(given_up).collect())
     }
 
     /// The queue never has room for the collector, so its items go straight into batches.
@@ -461,10 +469,7 @@ impl World {
         }
         while let Some(leftover) = self.machine.poll_hand_over() {
             match leftover {
-                Leftover::Batch(items, abandonment) => {
-                    self.settle(1, &items);
-                    self.machine.handle_abandoned(abandonment);
-                }
+                Leftover::Batch(items) => self.abandon(items),
                 Leftover::Cut(id) => {
                     let limit = self.machine.settings.batch_limit;
                     let (load, cut) = self.queue(id).cut(limit);

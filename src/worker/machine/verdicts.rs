@@ -1,7 +1,6 @@
 //! The books that are kept at the end of an attempt.
 
 use std::mem;
-use std::vec::Vec;
 
 use super::Machine;
 use super::flushes::CallId;
@@ -10,22 +9,21 @@ use super::queue::Fate;
 use super::retry::{FailureKind, Outcome};
 
 impl<T> Machine<T> {
-    /// Ends a lane's attempt. Returns the items to give up, which may be none, if `on_failure` is to hear.
+    /// Ends a lane's attempt. Returns what `on_failure` is to get: the rejected items, and those that the failure
+    /// has cost, which are none if they were lost.
     pub(in crate::worker) fn handle_attempt(
         &mut self,
         lane: usize,
-        outcome: Outcome<T>,
-    ) -> Option<(Vec<T>, Abandonment)> {
+        mut outcome: Outcome<T>,
+    ) -> (Option<Abandonment<T>>, Option<Abandonment<T>>) {
         self.end_call(lane);
         let mut attempt = self.lanes[lane].attempt.take().expect("it was exporting");
         self.timers.cancel(&mut attempt.tick);
-        let (sent, failure) = (outcome.sent, outcome.failure);
-        let took = outcome.took.max(attempt.ticked);
-        // What an exporter has added to a batch is the worker's from here on.
-        let added = (sent + outcome.unsent.len()).saturating_sub(attempt.items);
-        self.totals.held += added;
-        self.flushes.unsettled.insert(attempt.flush, added);
-        let lost = attempt.items + added - sent - outcome.unsent.len();
+        let (sent, lost, failure) = (outcome.sent, outcome.lost, outcome.failure);
+        let (took, flush) = (outcome.took.max(attempt.ticked), Some(attempt.flush));
+        let rejected = Some(mem::take(&mut outcome.rejected)).filter(|it| !it.is_empty());
+        let marked = sent + rejected.as_ref().map_or(0, |it| it.len());
+        let rejected = rejected.map(|items| self.begin_abandonment(flush, items));
         self.totals.lost += lost as u64;
         self.record_given_up(attempt.flush, lost);
 
@@ -45,29 +43,30 @@ impl<T> Machine<T> {
         self.totals.failing += u64::from(failure.is_some());
         if is_stopped {
             self.hand_over.add(attempt.position(), outcome.unsent);
-            return None;
+            return (rejected, None);
         }
 
         let timers = &mut self.timers;
-        let fate = queue.end(attempt.subject, outcome, &mut self.pacing, timers);
+        let fate = queue.end(attempt.subject, outcome, marked, &mut self.pacing, timers);
         if sent > 0 {
             self.scheduler.reward(&mut queue.standing, queues, timers);
             self.warnings
                 .note_success(queue, self.totals.failing == 0, timers);
-        } else {
+        } else if failure.is_some() {
             self.warnings.note_failure(queue, timers);
-            if !matches!(fate, Fate::Kept) && failure != Some(FailureKind::Split) {
+            if !matches!(fate, Fate::Kept) && marked == 0 && failure != Some(FailureKind::Split) {
                 self.scheduler.demote(&mut queue.standing, attempt.line);
             }
         }
         self.scheduler
             .end_request(&mut queue.standing, attempt.line, took);
         self.review(attempt.queue);
-        let Fate::GivenUp(items) = fate else {
-            return None;
-        };
-        let abandonment = self.begin_abandonment(Some(attempt.flush), items.len());
-        Some((items, abandonment))
+        match fate {
+            Fate::GivenUp(items) if items.len() + lost > 0 => {
+                (rejected, Some(self.begin_abandonment(flush, items)))
+            }
+            _ => (rejected, None),
+        }
     }
 
     pub(super) fn record_given_up(&mut self, flush: CallId, items: usize) {
