@@ -7,7 +7,7 @@ use std::sync::mpsc::channel;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use permitq::{BatchWorker, LinkedQueue, Tracked};
+use permitq::{Batch, BatchWorker, LinkedQueue, Tracked};
 
 const KEYS: u32 = 1000;
 const DELAY: Duration = Duration::from_millis(250);
@@ -21,7 +21,7 @@ fn is_down(key: u32) -> bool {
 
 fn a_tenth_down(out: &mut impl Write) -> io::Result<()> {
     let (sender, waits) = channel();
-    let export = move |batch: &mut Vec<(u32, Instant)>| {
+    let export = move |batch: &mut Batch<(u32, Instant)>| {
         if is_down(batch[0].0) {
             thread::sleep(Duration::from_millis(2));
             return Err(());

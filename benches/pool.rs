@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use permitq::{BatchWorker, MpscQueue, WorkerBuilder};
+use permitq::{Batch, BatchWorker, MpscQueue, WorkerBuilder};
 use tokio::runtime::Runtime;
 
 const LATENCY: Duration = Duration::from_millis(50);
@@ -25,7 +25,7 @@ fn builder() -> WorkerBuilder<u64, Infallible> {
 }
 
 fn on_threads(exporters: usize) -> BatchWorker<u64> {
-    let export = |_: &mut Vec<u64>| {
+    let export = |_: &mut Batch<u64>| {
         thread::sleep(LATENCY);
         Ok(())
     };
@@ -35,7 +35,7 @@ fn on_threads(exporters: usize) -> BatchWorker<u64> {
 }
 
 fn on_tokio(runtime: &Runtime, exporters: usize) -> BatchWorker<u64> {
-    let export = async |_: &mut Vec<u64>| {
+    let export = async |_: &mut Batch<u64>| {
         tokio::time::sleep(LATENCY).await;
         Ok(())
     };

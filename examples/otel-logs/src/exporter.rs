@@ -6,7 +6,7 @@ use opentelemetry::{Context, InstrumentationScope};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::logs::{LogBatch, LogExporter, SdkLogRecord};
-use permitq::{BatchWorker, Exporter};
+use permitq::{Batch, BatchWorker, Exporter};
 
 use crate::losses::Losses;
 
@@ -18,7 +18,7 @@ pub(crate) struct Quiet<E>(pub(crate) E, pub(crate) Arc<Losses>);
 impl<E: LogExporter> Exporter<Entry> for Quiet<E> {
     type Error = OTelSdkError;
 
-    fn export(&mut self, batch: &mut Vec<Entry>) -> OTelSdkResult {
+    fn export(&mut self, batch: &mut Batch<Entry>) -> OTelSdkResult {
         let _quiet = Context::enter_telemetry_suppressed_scope();
         let borrowed = Vec::from_iter(batch.iter().map(|(record, scope)| (record, scope)));
         futures_executor::block_on(self.0.export(LogBatch::new(&borrowed)))?;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, thread};
 
-use permitq::{BatchWorker, ExportFailure, Keyed, LinkedQueue, Tracked};
+use permitq::{Batch, BatchWorker, ExportFailure, Keyed, LinkedQueue, Tracked};
 use postgres::{Client, Config, NoTls, types::Type};
 
 const USAGE: &str = "usage: pg-inserter CONNECTION TABLE FILE [TABLE FILE]...";
@@ -138,7 +138,7 @@ fn run() -> Result<(), Failure> {
                 config: config.clone(),
                 client: None,
             };
-            move |rows: &mut Vec<Tracked<Row>>| inserter.insert(rows)
+            move |rows: &mut Batch<Tracked<Row>>| inserter.insert(rows)
         })?;
     let tables: Tables = worker.keyed(inputs.len(), |_: &String| LinkedQueue::new(512));
 

@@ -45,9 +45,8 @@ impl Exporter {
         self.total.saturating_sub(self.tally.count) as usize
     }
 
-    pub fn export(&mut self, batch: &mut Vec<Record>) {
+    pub fn export(&mut self, batch: &[Record]) {
         batch.iter().for_each(|record| self.tally.add(record));
-        batch.clear();
         let count = self.tally.count;
         if count >= self.total {
             let (since, clock) = self.start.expect("a run is longer than one export");

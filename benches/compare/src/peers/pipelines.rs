@@ -22,7 +22,8 @@ impl<C: Blocking<Record>> Pipeline for RecvLoop<C> {
             let mut batch = Vec::with_capacity(BATCH);
             while exporter.awaited() > 0 {
                 batch.extend((0..exporter.awaited().min(BATCH)).map(|_| C::receive(&mut rx)));
-                exporter.export(&mut batch);
+                exporter.export(&batch);
+                batch.clear();
             }
         });
         Self { tx, consumer }
@@ -53,7 +54,8 @@ impl<C: Contender<Record>> Pipeline for Threshold<C> {
             let (mut batch, mut scratch) = (Vec::with_capacity(BATCH), Vec::new());
             while exporter.awaited() > 0 {
                 let drained = C::drain(&mut rx, &mut scratch, BATCH, |record| batch.push(record));
-                exporter.export(&mut batch);
+                exporter.export(&batch);
+                batch.clear();
                 if drained < BATCH && exporter.awaited() > 0 {
                     thread::park_timeout(MAX_DELAY);
                 }

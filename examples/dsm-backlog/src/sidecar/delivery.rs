@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use permitq::{BatchWorker, ExportFailure, LinkedQueue, Producer};
+use permitq::{Batch, BatchWorker, ExportFailure, LinkedQueue, Producer};
 
 use super::agent::{Agent, Failure};
 use super::parcel::Parcel;
@@ -90,7 +90,7 @@ impl Delivery {
             })
             .spawn_pool(REQUESTS, move || {
                 let courier = courier.clone();
-                move |parcels: &mut Vec<Arc<Parcel>>| {
+                move |parcels: &mut Batch<Arc<Parcel>>| {
                     parcels.iter().try_for_each(|parcel| courier.send(parcel))
                 }
             })
