@@ -14,7 +14,7 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
-use permitq::{BatchWorker, MpscQueue, Producer, WorkQueue, WorkerError};
+use permitq::{Batch, BatchWorker, MpscQueue, Producer, WorkQueue, WorkerError};
 
 type Handler = Option<extern "C" fn()>;
 
@@ -83,7 +83,7 @@ fn a_late_key_destructor_can_sleep() {
     }
 
     let (sender, answers) = channel();
-    let slow = |_: &mut Vec<u8>| {
+    let slow = |_: &mut Batch<u8>| {
         thread::sleep(Duration::from_millis(20));
         Ok::<_, ()>(())
     };

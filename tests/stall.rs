@@ -23,7 +23,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use futures::StreamExt;
-use permitq::{BatchWorker, Wake};
+use permitq::{Batch, BatchWorker, Wake};
 
 use harness::{Item, Queue, Task};
 use sleeper::{Sleeper, assert_undisturbed};
@@ -173,7 +173,7 @@ fn a_worker_thread_sleeps<Q: Queue>() {
 fn a_worker_task_sleeps<Q: Queue>() {
     with_a_stopped_store(|queue: Q, stopped, count| {
         let (exported, batches) = channel();
-        let export = async move |batch: &mut Vec<Item>| exported.send(batch.clone());
+        let export = async move |batch: &mut Batch<Item>| exported.send(batch.clone());
         let (_worker, task) = BatchWorker::builder(queue)
             .batch_size(count)
             .build_async(|_| pending::<()>(), export)
@@ -222,7 +222,7 @@ fn a_linked_queues_timeouts_hold_behind_a_half_written_item() {
         assert_eq!(queue.wait(1, brief), Wake::TimedOut);
         drop(Task::asleep_after_yielding(queue.take_async()));
         let (exported, firsts) = channel();
-        let export = move |batch: &mut Vec<[u8; 4096]>| {
+        let export = move |batch: &mut Batch<[u8; 4096]>| {
             batch.iter().try_for_each(|item| exported.send(item[0]))
         };
         let worker = BatchWorker::builder(queue).spawn(export).unwrap();

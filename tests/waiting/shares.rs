@@ -6,6 +6,7 @@ use std::sync::mpsc::channel;
 use futures::executor::LocalPool;
 use futures::future::BoxFuture;
 use futures::task::SpawnExt;
+use permitq::Batch;
 use permitq::BatchWorker;
 use tokio::runtime::Builder;
 
@@ -33,7 +34,7 @@ fn assert_fair<Q: Queue>(run: impl Fn(Vec<Job>)) {
         let (producer, (exported, ids)) = (queue.producer(), channel());
         let (closer, total) = (queue.producer(), 4000 + 40 * capacity);
         let mut seen = 0;
-        let export = async move |batch: &mut Vec<Item>| {
+        let export = async move |batch: &mut Batch<Item>| {
             seen += batch.len();
             if seen >= total {
                 closer.close();

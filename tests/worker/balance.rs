@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
-use permitq::{Exporter, Options, WorkerError};
+use permitq::{Batch, Exporter, Options, WorkerError};
 
 use crate::collectors::Counters;
 use crate::rig::*;
@@ -46,22 +46,34 @@ struct Faulty(Rng, Arc<Totals>);
 impl Exporter<u32> for Faulty {
     type Error = u16;
 
-    fn export(&mut self, batch: &mut Vec<u32>) -> Result<(), u16> {
+    fn export(&mut self, batch: &mut Batch<u32>) -> Result<(), u16> {
         let Self(dice, totals) = self;
         if dice.u8(..4) == 0 {
             thread::sleep(Duration::from_micros(dice.u64(..300)));
         }
         let part = dice.usize(..batch.len());
+        let mut unmarked = Vec::new();
+        for (index, &count) in batch.iter().enumerate() {
+            match dice.u8(..if index < part { 3 } else { 1 }) {
+                0 => unmarked.push(count),
+                1 => batch.reject(index),
+                _ => {
+                    batch.mark_sent(index);
+                    totals.exported.add([count]);
+                }
+            }
+        }
         match dice.u8(..10) {
-            0 => {}
-            1 => totals.exported.add(batch.drain(..part)),
-            2 => totals.destroyed.add(batch.drain(..)),
+            0 | 1 => {}
+            2 => totals.destroyed.add(batch.take_without_retry()),
             3 => {
-                totals.destroyed.add(batch.drain(..part));
+                if dice.bool() {
+                    totals.destroyed.add(batch.take_without_retry());
+                }
                 explode("exporter");
             }
             _ => {
-                totals.exported.add(batch.drain(..));
+                totals.exported.add(unmarked);
                 return Ok(());
             }
         }

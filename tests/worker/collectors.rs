@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use permitq::{BatchWorker, MpscQueue, Options, WorkerError};
+use permitq::{Batch, BatchWorker, MpscQueue, Options, WorkerError};
 
 use crate::rig::*;
 use crate::sim::{NOTHING, Sim, Task, ms};
@@ -113,7 +113,7 @@ fn an_outage_leaves_the_counts_in_their_counters() {
     let counters = Counters::new([1; 100]);
     let builder = BatchWorker::builder(MpscQueue::new(8)).batch_size(4);
     let mut outage = std::iter::repeat_n(Err(503), 20);
-    let export = move |_: &mut Vec<u32>| outage.next().unwrap_or(Ok(()));
+    let export = move |_: &mut Batch<u32>| outage.next().unwrap_or(Ok(()));
     let (worker, mut sim) = Sim::with(counters.collected(builder, ms(10)), Duration::ZERO, export);
     sim.run();
     for _ in 0..20 {

@@ -477,7 +477,7 @@ fn an_exporter_that_always_panics_is_paced_by_the_backoff() {
 #[test]
 fn a_pause_follows_the_failure_of_an_exporter_that_took_its_batch() {
     let (worker, mut sim) = Sim::with(batches_of(1), ZERO, |batch| {
-        drop(std::mem::take(batch));
+        drop(batch.take_without_retry());
         Err(503)
     });
     push(&worker.producer(), 0..1000);

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use permitq::{AsyncExporter, Exporter, Options, WorkerError};
+use permitq::{AsyncExporter, Batch, Exporter, Options, WorkerError};
 
 use crate::rig::*;
 use crate::sim::{Clock, Task, ms};
@@ -28,7 +28,7 @@ struct Probe {
 impl Exporter<u32> for Probe {
     type Error = u16;
 
-    fn export(&mut self, batch: &mut Vec<u32>) -> Result<(), u16> {
+    fn export(&mut self, batch: &mut Batch<u32>) -> Result<(), u16> {
         let _ = self.calls.send(Call::Export(batch.clone()));
         (self.export)()
     }
@@ -153,7 +153,7 @@ fn a_slow_hook_is_inside_the_callers_timeout() {
     impl Exporter<u32> for Stuck {
         type Error = u16;
 
-        fn export(&mut self, _: &mut Vec<u32>) -> Result<(), u16> {
+        fn export(&mut self, _: &mut Batch<u32>) -> Result<(), u16> {
             Ok(())
         }
 
@@ -174,7 +174,7 @@ fn a_hung_async_hook_is_cancelled_by_the_export_timeout() {
     impl AsyncExporter<u32> for Hung {
         type Error = u16;
 
-        async fn export(&mut self, _: &mut Vec<u32>) -> Result<(), u16> {
+        async fn export(&mut self, _: &mut Batch<u32>) -> Result<(), u16> {
             Ok(())
         }
 
@@ -241,7 +241,7 @@ fn overlapping_flushes_do_not_prolong_a_shutdown() {
     impl AsyncExporter<u32> for SlowFlush {
         type Error = u16;
 
-        async fn export(&mut self, _: &mut Vec<u32>) -> Result<(), u16> {
+        async fn export(&mut self, _: &mut Batch<u32>) -> Result<(), u16> {
             Ok(())
         }
 

@@ -111,12 +111,16 @@ fn only_errors_that_pass_the_test_are_retried() {
 }
 
 #[test]
-fn a_retry_gets_what_the_exporter_left_and_an_emptied_batch_is_not_a_success() {
+fn a_retry_gets_what_is_unmarked_and_an_emptied_batch_is_not_a_success() {
     let (builder, producer) = Backing::Mpsc.builder(3, Options::new());
     let (builder, failures) = with_failures(builder.retries(9).backoff(ms(0), ms(0)));
-    let (worker, mut sim) = Sim::with(builder, Duration::ZERO, |batch| match batch.remove(0) {
-        2 => Ok(()),
-        _ => Err(503),
+    let (worker, mut sim) = Sim::with(builder, Duration::ZERO, |batch| {
+        match batch[0] {
+            2 => return Ok(()),
+            6 => drop(batch.take_without_retry()),
+            _ => batch.mark_sent(0),
+        }
+        Err(503)
     });
     push(&producer, 1..=3);
     assert_eq!(sim.run(), [vec![1, 2, 3], vec![2, 3]]);
@@ -137,7 +141,7 @@ fn items_that_a_failing_exporter_sent_count_as_exported() {
         let (builder, producer) = backing.builder(10, Options::new());
         let (builder, failures) = with_failures(builder);
         let worker = runner.start(builder, |batch| {
-            batch.drain(..9);
+            (0..9).for_each(|index| batch.mark_sent(index));
             Err(503)
         });
         push(&producer, 1..=10);
@@ -148,7 +152,7 @@ fn items_that_a_failing_exporter_sent_count_as_exported() {
 }
 
 #[test]
-fn items_moved_out_by_an_export_that_never_finished_are_counted_apart() {
+fn items_taken_by_an_export_that_never_finished_are_counted_apart() {
     type Interrupt = fn(&Worker, Sim);
     let stop: Interrupt = |worker, mut sim| _ = sim.stop(worker);
     let panic: Interrupt = |_, mut sim| drop(sim.after(ms(10)));
@@ -161,18 +165,15 @@ fn items_moved_out_by_an_export_that_never_finished_are_counted_apart() {
         let (builder, producer) = Backing::Mpsc.builder(3, Options::new());
         let (builder, failures) = with_failures(builder);
         let (worker, mut sim) = Sim::exporting(builder, 1, async |clock, batch| {
-            let _body = batch.split_off(1);
+            let _body = batch.take_without_retry();
             clock.sleep(ms(10)).await;
             explode("exporter")
         });
         push(&producer, 1..=3);
         sim.run();
         interrupt(&worker, sim);
-        assert_eq!(so_far(&failures), [(vec![1], why)]);
-        assert_eq!(
-            (tally(worker.report()), worker.report().lost),
-            ([0, 1, 0, 0, 0], 2)
-        );
+        assert_eq!(so_far(&failures), [(vec![], why)]);
+        assert_eq!((tally(worker.report()), worker.report().lost), ([0; 5], 3));
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
-use permitq::{LinkedQueue, MpmcQueue, Options, WorkQueue, WorkerError};
+use permitq::{Batch, LinkedQueue, MpmcQueue, Options, WorkQueue, WorkerError};
 
 use crate::rig::*;
 use crate::sim::{NOTHING, Sim, Task, ms};
@@ -101,7 +101,7 @@ fn a_failure_is_reported_once_even_if_it_came_before_the_flush() {
 #[test]
 fn overlapping_flushes_each_hear_of_their_own_batches() {
     let (builder, producer) = Backing::Mpsc.builder(8, Options::new());
-    let odd_only = |batch: &mut Vec<u32>| if batch[0] % 2 == 1 { Ok(()) } else { Err(503) };
+    let odd_only = |batch: &mut Batch<u32>| if batch[0] % 2 == 1 { Ok(()) } else { Err(503) };
     let (worker, mut sim) = Sim::with(builder.batch_size(1), Duration::ZERO, odd_only);
     let mut flushes = [1, 2, 3, 4].map(|item| {
         push(&producer, [item]);
@@ -237,7 +237,7 @@ async fn the_worker_and_its_callers_share_one_tokio_thread() {
 
     let (builder, producer) = Backing::Mpsc.builder(2, Options::new());
     let (sender, batches) = channel();
-    let export = async move |batch: &mut Vec<u32>| {
+    let export = async move |batch: &mut Batch<u32>| {
         sleep(ms(1)).await;
         sender.send(batch.clone()).map_err(|_| 0)
     };

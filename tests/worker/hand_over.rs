@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use futures::executor::block_on;
-use permitq::{BatchWorker, Exporter, MpscQueue, Options};
+use permitq::{Batch, BatchWorker, Exporter, MpscQueue, Options};
 
 use crate::rig::*;
 use crate::sim::Sim;
@@ -32,7 +32,7 @@ struct Down;
 impl Exporter<u32> for Down {
     type Error = u16;
 
-    fn export(&mut self, _: &mut Vec<u32>) -> Result<(), u16> {
+    fn export(&mut self, _: &mut Batch<u32>) -> Result<(), u16> {
         Err(503)
     }
 }
@@ -124,7 +124,7 @@ fn a_stop_from_inside_the_worker_needs_no_other_lane() {
                 explode("no connection");
             };
             let stick = stick.clone();
-            move |_: &mut Vec<u32>| {
+            move |_: &mut Batch<u32>| {
                 drop(given.recv());
                 stick();
                 Ok(())

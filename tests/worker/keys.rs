@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use permitq::{Keyed, LinkedQueue, MpscQueue, Options, Refused, WorkQueue};
+use permitq::{Batch, Keyed, LinkedQueue, MpscQueue, Options, Refused, WorkQueue};
 
 use crate::rig::*;
 use crate::sim::{NOTHING, Sim, Task, ms};
@@ -245,7 +245,7 @@ fn no_item_falls_into_a_retirement() {
     let queues = Arc::new(AtomicUsize::new(0));
     let worker = builder()
         .max_delay(ms(0))
-        .spawn_pool(2, || |_: &mut Vec<u32>| Ok(()));
+        .spawn_pool(2, || |_: &mut Batch<u32>| Ok(()));
     let (worker, made) = (worker.unwrap(), Arc::clone(&queues));
     let keys = worker.keyed(100, move |_: &u32| {
         made.fetch_add(1, SeqCst);

@@ -7,7 +7,7 @@ use std::sync::mpsc::channel;
 use std::sync::{Arc, Barrier};
 use std::thread;
 
-use permitq::{Options, WorkerError};
+use permitq::{Batch, Options, WorkerError};
 
 use crate::rig::*;
 use crate::sim::{Sim, Task, ms};
@@ -20,7 +20,7 @@ fn each_exporter_is_made_on_its_own_thread_and_all_run_at_once() {
         let make = move || {
             let (all_four, sender) = (Arc::clone(&all_four), sender.clone());
             let made_on = Rc::new(thread::current().id());
-            move |_: &mut Vec<u32>| {
+            move |_: &mut Batch<u32>| {
                 all_four.wait();
                 sender
                     .send((*made_on, thread::current().id()))
@@ -42,7 +42,7 @@ fn an_idle_thread_takes_over_the_wait_from_one_that_is_stuck() {
     let stuck = Arc::clone(&all);
     let worker = Runner::Thread.pool(builder.max_delay(BRIEF), 3, move || {
         let (stuck, sender) = (Arc::clone(&stuck), sender.clone());
-        move |batch: &mut Vec<u32>| {
+        move |batch: &mut Batch<u32>| {
             let _ = sender.send(batch.clone());
             stuck.wait();
             Ok(())
@@ -135,7 +135,7 @@ fn an_exporter_that_cannot_be_made_stops_the_worker() {
             if made == 2 {
                 explode("no connection");
             }
-            |_: &mut Vec<u32>| Ok(())
+            |_: &mut Batch<u32>| Ok(())
         });
         assert_eq!(shutdown(&worker), Err(WorkerError::Stopped));
         assert!(producer.is_closed() && worker.report().panics == 1);

@@ -1,17 +1,16 @@
 //! What each item's receipt says.
 
 use std::future::{pending, ready};
-use std::mem;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use permitq::Delivery::{self, Abandoned, Exported, Lost};
+use permitq::Delivery::{self, Abandoned, Exported, Lost, Rejected};
 use permitq::{BatchWorker, MpmcQueue, MpscQueue, Receipt, Tracked, WorkQueue, WorkerBuilder};
 
 use crate::rig::{PATIENCE, explode};
 use crate::sim::{Clock, Task};
 
-type Batch = Vec<Tracked<u32>>;
+type Batch = permitq::Batch<Tracked<u32>>;
 
 /// A builder whose queue holds the items 0 to 3.
 fn four() -> (WorkerBuilder<Tracked<u32>, u16>, [Receipt; 4]) {
@@ -49,8 +48,9 @@ fn a_success_exports_every_item_wherever_it_has_gone() {
     assert_eq!(verdicts(|_| Ok(())), [Exported; 4]);
     let mut kept = Vec::new();
     let keep_two = move |batch: &mut Batch| {
-        kept.extend(batch.drain(..2));
-        batch.pop().map(Tracked::into_inner);
+        kept.extend(batch.take_without_retry());
+        kept.pop().map(Tracked::into_inner);
+        kept.pop();
         Ok(())
     };
     assert_eq!(verdicts(keep_two), [Exported; 4]);
@@ -59,8 +59,8 @@ fn a_success_exports_every_item_wherever_it_has_gone() {
 #[test]
 fn a_partly_sent_batch_is_settled_by_item_in_any_order() {
     let export = |batch: &mut Batch| {
-        batch.reverse();
-        batch.retain(|item| **item % 3 == 1 || **item == 3);
+        batch.mark_sent(2);
+        batch.mark_sent(0);
         Err(503)
     };
     assert_eq!(verdicts(export), [Exported, Abandoned, Exported, Abandoned]);
@@ -69,27 +69,15 @@ fn a_partly_sent_batch_is_settled_by_item_in_any_order() {
 #[test]
 fn items_taken_by_an_attempt_that_did_not_say_it_sent_them_are_lost() {
     let take_all = |batch: &mut Batch| {
-        drop(mem::take(batch));
+        drop(batch.take_without_retry());
         Err(503)
     };
     assert_eq!(verdicts(take_all), [Lost; 4]);
     let panic = |batch: &mut Batch| {
-        batch.pop();
+        let _body = batch.take_without_retry();
         explode("the exporter");
     };
-    assert_eq!(verdicts(panic), [Abandoned, Abandoned, Abandoned, Lost]);
-}
-
-#[test]
-fn an_item_that_the_exporter_replaced_is_not_exported() {
-    let (builder, receipts) = four();
-    let replace = |batch: &mut Batch| {
-        batch[0] = Tracked::new(0).0;
-        Err(503)
-    };
-    let _worker = builder.retries(0).spawn(replace).unwrap();
-    let verdicts = receipts.map(|receipt| receipt.wait(PATIENCE).unwrap());
-    assert_eq!(verdicts, [Lost, Abandoned, Abandoned, Abandoned]);
+    assert_eq!(verdicts(panic), [Lost; 4]);
 }
 
 #[test]
@@ -101,7 +89,9 @@ fn an_item_that_was_put_back_does_not_spoil_the_verdicts_of_others() {
         .max_delay(Duration::MAX)
         .on_failure(move |batch, _| _ = spool.send(batch));
     let send_nines = |batch: &mut Batch| {
-        batch.retain(|item| **item != 9);
+        if let Some(index) = batch.iter().position(|item| **item == 9) {
+            batch.mark_sent(index);
+        }
         Err(503)
     };
     let worker = builder.spawn(send_nines).unwrap();
@@ -127,7 +117,7 @@ fn retries_and_splits_settle_nothing_early() {
     assert!(worker.unwrap().flush(PATIENCE).is_err());
     assert_eq!(
         now(&receipts),
-        [Exported, Exported, Abandoned, Exported].map(Some)
+        [Exported, Exported, Rejected, Exported].map(Some)
     );
 }
 
@@ -152,7 +142,7 @@ fn a_stop_or_a_dropped_future_leaves_no_receipt_waiting() {
     for drops_the_future in [false, true] {
         let (builder, receipts) = four();
         let export = async |batch: &mut Batch| {
-            batch.pop();
+            let _body = batch.take_without_retry();
             pending().await
         };
         let clock = Clock::default();
@@ -169,7 +159,7 @@ fn a_stop_or_a_dropped_future_leaves_no_receipt_waiting() {
             while task.is_woken() && task.poll().is_none() {}
         }
         let verdicts = receipts.each_mut().map(Task::poll);
-        assert_eq!(verdicts, [Abandoned, Lost, Abandoned, Abandoned].map(Some));
+        assert_eq!(verdicts, [Lost, Lost, Abandoned, Abandoned].map(Some));
     }
 }
 

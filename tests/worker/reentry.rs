@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use permitq::{Options, WorkerError};
+use permitq::{Batch, Options, WorkerError};
 use tokio::task::coop::{consume_budget, has_budget_remaining};
 use tokio::time::sleep;
 
@@ -47,7 +47,7 @@ fn a_producers_waker_may_call_the_handle() {
 async fn an_async_exporter_is_told_that_it_cannot_wait_for_its_worker() {
     let (builder, producer) = Backing::Mpsc.builder(1, Options::new());
     let (slot, (sender, results)) = (OnceLock::<Worker>::new(), channel());
-    let export = async |_: &mut Vec<u32>| {
+    let export = async |_: &mut Batch<u32>| {
         let own = slot.get().unwrap();
         let answers = [
             own.flush_async(pending()).await,
@@ -86,7 +86,7 @@ async fn it_starves_neither_the_timers_nor_the_other_exporters() {
     let (sender, mut sent) = tokio::sync::mpsc::channel(1);
     let make = move || {
         let sender = sender.clone();
-        async move |batch: &mut Vec<u32>| match batch[0] {
+        async move |batch: &mut Batch<u32>| match batch[0] {
             0 => hog().await,
             item => sender.send(item).await.map_err(|_| 0),
         }
@@ -114,7 +114,7 @@ async fn an_answer_that_is_ready_beats_its_deadline() {
     let clock = crate::sim::Clock::default();
     let make = || {
         let clock = clock.clone();
-        async move |_: &mut Vec<u32>| {
+        async move |_: &mut Batch<u32>| {
             clock.sleep(ms(10)).await;
             consume_budget().await;
             poll_fn(|cx| {

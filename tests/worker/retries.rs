@@ -80,8 +80,8 @@ fn progress_renews_the_retries_and_their_time() {
     for limit in limits {
         let builder = permitq::BatchWorker::builder(permitq::MpscQueue::new(2048));
         let (worker, mut sim) = Sim::with(limit(builder), Duration::ZERO, |batch| {
-            batch.drain(..batch.len().min(100));
-            if batch.is_empty() { Ok(()) } else { Err(429) }
+            (0..batch.len().min(100)).for_each(|index| batch.mark_sent(index));
+            if batch.len() <= 100 { Ok(()) } else { Err(429) }
         });
         push(&worker.producer(), 0..2048);
         (0..30).for_each(|_| drop(sim.after(ms(100))));
@@ -169,7 +169,9 @@ fn a_hung_attempt_is_cancelled_and_retried() {
     let builder = builder().batch_size(3).retries(1).backoff(ms(0), ms(0));
     let (builder, failures) = with_failures(builder.export_timeout(ms(100)));
     let (worker, mut sim) = Sim::exporting(builder, 1, async |_, batch| {
-        let _moved_out = batch.pop();
+        if batch.len() == 3 {
+            batch.mark_sent(2);
+        }
         pending().await
     });
     push(&worker.producer(), 1..=3);
@@ -177,11 +179,11 @@ fn a_hung_attempt_is_cancelled_and_retried() {
     assert_eq!(sim.after(ms(99)), NOTHING);
     assert_eq!(sim.after(ms(1)), [[1, 2]]);
     assert_eq!(sim.after(ms(100)), NOTHING);
-    assert_eq!(so_far(&failures), [(vec![1], Why::TimedOut)]);
+    assert_eq!(so_far(&failures), [(vec![1, 2], Why::TimedOut)]);
     let report = worker.report();
     assert_eq!(
         (tally(report), report.lost, report.retries),
-        ([0, 1, 0, 0, 0], 2, 1)
+        ([1, 2, 0, 0, 0], 0, 1)
     );
 }
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::channel::oneshot;
 use permitq::{
-    AsyncExporter, BatchWorker, ExportFailure, Exporter, LinkedQueue, MpmcQueue, MpscQueue,
+    AsyncExporter, Batch, BatchWorker, ExportFailure, Exporter, LinkedQueue, MpmcQueue, MpscQueue,
     Options, Producer, WorkQueue, WorkerBuilder, WorkerError, WorkerReport,
 };
 
@@ -60,7 +60,7 @@ impl Runner {
     pub fn start(
         self,
         builder: Builder,
-        mut export: impl FnMut(&mut Vec<u32>) -> Result<(), u16> + Send + 'static,
+        mut export: impl FnMut(&mut Batch<u32>) -> Result<(), u16> + Send + 'static,
     ) -> Worker {
         match self {
             Self::Thread => builder.spawn(export).unwrap(),
@@ -109,7 +109,7 @@ impl Runner {
     /// Starts a worker that sends each batch to the receiver.
     pub fn recording(self, builder: Builder) -> (Worker, Receiver<Vec<u32>>) {
         let (sender, batches) = channel();
-        let export = move |batch: &mut Vec<u32>| sender.send(batch.clone()).map_err(|_| 0);
+        let export = move |batch: &mut Batch<u32>| sender.send(batch.clone()).map_err(|_| 0);
         (self.start(builder, export), batches)
     }
 
@@ -130,7 +130,7 @@ pub struct Yielding<X>(pub X);
 impl<X: Exporter<u32>> AsyncExporter<u32> for Yielding<X> {
     type Error = X::Error;
 
-    async fn export(&mut self, batch: &mut Vec<u32>) -> Result<(), X::Error> {
+    async fn export(&mut self, batch: &mut Batch<u32>) -> Result<(), X::Error> {
         tokio::task::yield_now().await;
         self.0.export(batch)
     }
@@ -196,6 +196,7 @@ pub enum Why {
     Stopped,
     TimedOut,
     Hook(u16),
+    Rejected,
 }
 
 pub fn with_failures(builder: Builder) -> (Builder, Receiver<(Vec<u32>, Why)>) {
@@ -207,6 +208,7 @@ pub fn with_failures(builder: Builder) -> (Builder, Receiver<(Vec<u32>, Why)>) {
             ExportFailure::Stopped => Why::Stopped,
             ExportFailure::TimedOut => Why::TimedOut,
             ExportFailure::Hook(status) => Why::Hook(status),
+            ExportFailure::Rejected => Why::Rejected,
             other => panic!("{other:?}"),
         };
         let _ = sender.send((batch, why));

@@ -101,7 +101,7 @@ fn start(backing: Backing, runner: Runner, mut dice: Rng, record: &Arc<Mutex<Rec
         }
         let mut record = sent.lock().unwrap();
         record.exported += batch.len() as u64;
-        record.settled.append(batch);
+        record.settled.extend_from_slice(batch);
         Ok(())
     })
 }

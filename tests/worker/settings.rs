@@ -6,7 +6,9 @@ use std::sync::mpsc::channel;
 use std::thread;
 use std::time::Duration;
 
-use permitq::{BatchWorker, LinkedQueue, Options, WorkerBuildError, WorkerBuilder, WorkerError};
+use permitq::{
+    Batch, BatchWorker, LinkedQueue, Options, WorkerBuildError, WorkerBuilder, WorkerError,
+};
 use static_assertions::{assert_impl_all, assert_not_impl_any};
 
 use crate::rig::*;
@@ -56,9 +58,10 @@ fn a_bad_setting_is_named() {
             .is_ok()
     );
     for size in [0, 1025, usize::MAX] {
-        let spawned = builder().spawn_pool(size, || |_: &mut Vec<u32>| Ok(()));
-        let built = builder()
-            .build_async_pool(tokio::time::sleep, size, || async |_: &mut Vec<u32>| Ok(()));
+        let spawned = builder().spawn_pool(size, || |_: &mut Batch<u32>| Ok(()));
+        let built = builder().build_async_pool(tokio::time::sleep, size, || {
+            async |_: &mut Batch<u32>| Ok(())
+        });
         for error in [spawned.err(), built.err()] {
             assert!(matches!(error, Some(WorkerBuildError::PoolSize)));
         }
@@ -93,7 +96,7 @@ fn the_thread_is_named() {
         let (builder, producer) = Backing::Mpsc.builder(1, Options::new());
         let builder = name.into_iter().fold(builder, Builder::thread_name);
         let (sender, threads) = channel();
-        let export = move |_: &mut Vec<u32>| sender.send(thread::current()).map_err(|_| 0);
+        let export = move |_: &mut Batch<u32>| sender.send(thread::current()).map_err(|_| 0);
         let _worker = Runner::Thread.start(builder, export);
         push(&producer, [1]);
         assert_eq!(next(&threads).name(), name.or(Some("permitq-worker")));

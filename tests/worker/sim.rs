@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
+use permitq::Batch;
 use permitq::WorkerError;
 
 use crate::rig::{Builder, Worker, timed_out};
@@ -115,11 +116,11 @@ impl Sim {
     pub fn with(
         builder: Builder,
         latency: Duration,
-        mut verdict: impl FnMut(&mut Vec<u32>) -> Result<(), u16> + 'static,
+        mut verdict: impl FnMut(&mut Batch<u32>) -> Result<(), u16> + 'static,
     ) -> (Worker, Self) {
         let mut sim = Self::default();
         let (clock, attempts) = (sim.clock.clone(), Rc::clone(&sim.attempts));
-        let export = async move |batch: &mut Vec<u32>| {
+        let export = async move |batch: &mut Batch<u32>| {
             attempts.borrow_mut().push(batch.clone());
             clock.sleep(latency).await;
             verdict(batch)
@@ -142,13 +143,13 @@ impl Sim {
     pub fn exporting(
         builder: Builder,
         size: usize,
-        export: impl AsyncFn(&Clock, &mut Vec<u32>) -> Result<(), u16> + Clone + 'static,
+        export: impl AsyncFn(&Clock, &mut Batch<u32>) -> Result<(), u16> + Clone + 'static,
     ) -> (Worker, Self) {
         let mut sim = Self::default();
         let (clock, attempts) = (sim.clock.clone(), Rc::clone(&sim.attempts));
         let make = move || {
             let (clock, attempts, export) = (clock.clone(), Rc::clone(&attempts), export.clone());
-            async move |batch: &mut Vec<u32>| {
+            async move |batch: &mut Batch<u32>| {
                 attempts.borrow_mut().push(batch.clone());
                 export(&clock, batch).await
             }

@@ -3,7 +3,7 @@
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use permitq::{BatchWorker, MpscQueue, Options};
+use permitq::{Batch, BatchWorker, MpscQueue, Options};
 
 use crate::rig::*;
 use crate::sim::{NOTHING, Sim, Task, ms};
@@ -21,7 +21,7 @@ fn a_batch_is_halved_at_once_and_in_order_down_to_its_bad_item() {
         .retry_if(|_| explode("it is asked second"))
         .on_retry(|_| explode("no retry"));
     let (builder, failures) = with_failures(builder.retries(1));
-    let reject = |batch: &mut Vec<u32>| {
+    let reject = |batch: &mut Batch<u32>| {
         if batch.contains(&BAD) {
             Err(413)
         } else {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use loom::sync::{Condvar, Mutex};
 use permitq_loom::Refused::Closed;
-use permitq_loom::{BatchWorker, Options, WorkerBuilder, WorkerError};
+use permitq_loom::{Batch, BatchWorker, Options, WorkerBuilder, WorkerError};
 
 use crate::fixture::{push, put};
 use crate::item::{Item, all_dropped};
@@ -142,8 +142,8 @@ pub fn builder(backing: Backing, capacity: usize) -> WorkerBuilder<Item, ()> {
 fn start(backing: Backing, capacity: usize) -> (Rc<Owner>, impl Future<Output = ()>) {
     let exported = Rc::new(Mutex::new(Vec::new()));
     let record = Rc::clone(&exported);
-    let export = async move |batch: &mut Vec<Item>| {
-        let numbers = batch.drain(..).map(Item::number);
+    let export = async move |batch: &mut Batch<Item>| {
+        let numbers = batch.take_without_retry().into_iter().map(Item::number);
         record.lock().unwrap().extend(numbers);
         Ok::<_, ()>(())
     };

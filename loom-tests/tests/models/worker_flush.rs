@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use permitq_loom::BatchWorker;
+use permitq_loom::{Batch, BatchWorker};
 
 use crate::fixture::push;
 use crate::item::{Item, item};
@@ -32,8 +32,8 @@ fn a_flush_outlasts_an_older_batch_that_settles_last(backing: Backing) {
         let record = Rc::clone(&exported);
         let make_exporter = move || {
             let record = Rc::clone(&record);
-            async move |batch: &mut Vec<Item>| {
-                let number = batch.remove(0).number();
+            async move |batch: &mut Batch<Item>| {
+                let number = batch.take_without_retry().remove(0).number();
                 if number == 1 {
                     // Long enough for the other to settle its batch, and then to run its hook.
                     for _ in 0..3 {
@@ -65,10 +65,10 @@ fn a_flush_covers_a_pass_that_runs_out_of_places(backing: Backing) {
     explore(2, &[vec![1, 2]], move |order| {
         let exported = Exported::default();
         let record = Rc::clone(&exported);
-        let export = async move |batch: &mut Vec<Item>| {
+        let export = async move |batch: &mut Batch<Item>| {
             record
                 .borrow_mut()
-                .extend(batch.drain(..).map(Item::number));
+                .extend(batch.take_without_retry().into_iter().map(Item::number));
             Ok(())
         };
         let (worker, work) = builder(backing, 1)
