@@ -2,12 +2,12 @@
 
 use std::future::{pending, ready};
 use std::pin::pin;
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
-use permitq::{Batch, LinkedQueue, MpmcQueue, Options, WorkQueue, WorkerError};
+use permitq::{Batch, Exporter, LinkedQueue, MpmcQueue, Options, WorkQueue, WorkerError};
 
 use crate::rig::*;
 use crate::sim::{NOTHING, Sim, Task, ms};
@@ -302,4 +302,72 @@ fn forty_thousand_flushes_at_once_are_all_answered() {
             .into_iter()
             .all(|mut flush| flush.poll() == Some(Ok(())))
     );
+}
+
+/// Requires that flushes with no time succeed, and again once there is an idle key.
+fn check_flushes_need_no_time(worker: &Worker) {
+    let keys = worker.keyed(2, |_: &u32| LinkedQueue::new(4));
+    for key in 0..2 {
+        assert_eq!(worker.flush(Duration::ZERO), Ok(()));
+        assert_eq!(
+            Task::new(worker.flush_async(ready(()))).poll(),
+            Some(Ok(()))
+        );
+        keys.producer(&key).unwrap();
+    }
+}
+
+#[test]
+fn with_nothing_to_export_and_no_hook_it_needs_no_time() {
+    everywhere(|backing, runner| {
+        let (builder, producer) = backing.builder(2, Options::new());
+        let worker = runner.start(builder, |_| Ok(()));
+        check_flushes_need_no_time(&worker);
+        push(&producer, [1]);
+        assert_eq!(flush(&worker), Ok(()));
+        check_flushes_need_no_time(&worker);
+    });
+}
+
+#[test]
+fn with_nothing_to_export_and_no_hook_it_needs_no_worker() {
+    let (worker, mut sim) = Sim::new(Backing::Mpsc.builder(2, Options::new()).0);
+    check_flushes_need_no_time(&worker);
+    let keys = worker.keyed(1, |_: &u32| LinkedQueue::new(4));
+    push(&keys.producer(&0).unwrap(), [1]);
+    assert_eq!(timed_out(worker.flush(Duration::ZERO)), [0, 0, 0, 1, 0]);
+    assert_eq!(sim.flush(&worker), Ok(()));
+    check_flushes_need_no_time(&worker);
+}
+
+#[test]
+fn with_nothing_to_export_it_still_waits_for_a_hook() {
+    struct Hooked(Receiver<()>);
+
+    impl Exporter<u32> for Hooked {
+        type Error = u16;
+
+        fn export(&mut self, _: &mut Batch<u32>) -> Result<(), u16> {
+            Ok(())
+        }
+
+        fn flush(&mut self) -> Result<(), u16> {
+            _ = self.0.recv();
+            Ok(())
+        }
+    }
+
+    for runner in [Runner::Thread, Runner::Tokio] {
+        let (release, released) = channel();
+        let mut exporter = Some(Hooked(released));
+        let builder = Backing::Mpsc.builder(2, Options::new()).0;
+        let worker = runner.pool(builder, 1, move || exporter.take().unwrap());
+        assert_eq!(timed_out(worker.flush(Duration::ZERO)), [0; 5]);
+        assert_eq!(
+            timed_out(Task::new(worker.flush_async(ready(()))).poll().unwrap()),
+            [0; 5]
+        );
+        drop(release);
+        assert_eq!(flush(&worker), Ok(()));
+    }
 }

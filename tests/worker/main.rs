@@ -18,6 +18,7 @@ mod flush;
 mod fork;
 mod hand_over;
 mod keys;
+mod marks;
 mod pool;
 mod receipts;
 mod reentry;

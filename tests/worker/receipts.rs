@@ -13,7 +13,7 @@ use crate::sim::{Clock, Task};
 type Batch = permitq::Batch<Tracked<u32>>;
 
 /// A builder whose queue holds the items 0 to 3.
-fn four() -> (WorkerBuilder<Tracked<u32>, u16>, [Receipt; 4]) {
+pub fn four() -> (WorkerBuilder<Tracked<u32>, u16>, [Receipt; 4]) {
     let queue = MpscQueue::new(4);
     let receipts = [0, 1, 2, 3].map(|item| {
         let (item, receipt) = Tracked::new(item);

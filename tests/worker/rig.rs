@@ -146,7 +146,7 @@ impl<X: Exporter<u32>> AsyncExporter<u32> for Yielding<X> {
     }
 }
 
-fn run_on_tokio(task: impl Future<Output = ()> + Send + 'static) {
+pub fn run_on_tokio(task: impl Future<Output = ()> + Send + 'static) {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_time().build().unwrap();
     let task = runtime.spawn(task);
@@ -199,19 +199,22 @@ pub enum Why {
     Rejected,
 }
 
+pub fn why(failure: ExportFailure<u16>) -> Why {
+    match failure {
+        ExportFailure::Error(status) => Why::Error(status),
+        ExportFailure::Panicked(payload) => Why::Panicked(*payload.downcast().unwrap()),
+        ExportFailure::Stopped => Why::Stopped,
+        ExportFailure::TimedOut => Why::TimedOut,
+        ExportFailure::Hook(status) => Why::Hook(status),
+        ExportFailure::Rejected => Why::Rejected,
+        other => panic!("{other:?}"),
+    }
+}
+
 pub fn with_failures(builder: Builder) -> (Builder, Receiver<(Vec<u32>, Why)>) {
     let (sender, failures) = channel();
     let builder = builder.on_failure(move |batch, failure| {
-        let why = match failure {
-            ExportFailure::Error(status) => Why::Error(status),
-            ExportFailure::Panicked(payload) => Why::Panicked(*payload.downcast().unwrap()),
-            ExportFailure::Stopped => Why::Stopped,
-            ExportFailure::TimedOut => Why::TimedOut,
-            ExportFailure::Hook(status) => Why::Hook(status),
-            ExportFailure::Rejected => Why::Rejected,
-            other => panic!("{other:?}"),
-        };
-        let _ = sender.send((batch, why));
+        let _ = sender.send((batch, why(failure)));
     });
     (builder, failures)
 }

@@ -16,6 +16,12 @@ use crate::sim::{Sim, ms};
 
 assert_impl_all!(BatchWorker<std::cell::Cell<u8>>: Send, Sync, UnwindSafe, RefUnwindSafe);
 assert_not_impl_any!(BatchWorker<std::rc::Rc<u8>>: Send, Sync);
+assert_impl_all!(Batch<u8>: Send, Sync, Unpin, std::fmt::Debug);
+assert_impl_all!(Batch<std::cell::Cell<u8>>: Send);
+assert_not_impl_any!(Batch<std::cell::Cell<u8>>: Sync);
+assert_not_impl_any!(Batch<std::rc::Rc<u8>>: Send, Sync);
+// Each would let an exporter edit or replace its batch, or change what `batch.clone()` gives.
+assert_not_impl_any!(Batch<u8>: Clone, Default, std::ops::DerefMut, AsMut<[u8]>, Extend<u8>);
 assert_impl_all!(WorkerBuilder<u8, u8>: Send);
 assert_impl_all!(WorkerBuilder<std::marker::PhantomPinned, u8>: Unpin);
 assert_impl_all!(WorkerError: Error, Send, Sync);
