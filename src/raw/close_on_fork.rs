@@ -39,10 +39,11 @@ impl<T> CloseOnFork<T> {
     pub(crate) fn new(queue: &Arc<Shared<T>>) -> Self {
         let vacant = VACANT.get().lock().ok().and_then(|mut vacant| vacant.pop());
         let slot = vacant.unwrap_or_else(add_slot);
+        let counter = ptr::from_ref(queue.counter()).cast_mut();
         slot.process.store(Origin::here().id(), Relaxed);
         // Release pairs with `close_all`, which then sees the counter made, and whose it is.
         // No model needs this Release: none forks.
-        (slot.counter).store(ptr::from_ref(queue.counter()).cast_mut(), Release);
+        slot.counter.store(counter, Release);
         Self {
             slot,
             _queue: Arc::clone(queue),

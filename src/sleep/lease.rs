@@ -41,14 +41,14 @@ impl Lease {
 
     /// Retires it, if nobody held it while `is_empty` said yes. If somebody did, the last to go signals.
     pub(crate) fn try_retire(&self, is_empty: impl FnOnce() -> bool) -> bool {
+        let watch = |word| Some(word & !USED | AWAITED);
         // Acquire pairs with `Hold::drop`, so that `is_empty` sees what every former holder stored.
-        let seen = (self.word).fetch_update(Acquire, Relaxed, |word| Some(word & !USED | AWAITED));
-        seen.is_ok_and(|word| word < HOLDER)
-            && is_empty()
-            && (self
-                .word
-                .compare_exchange(AWAITED, RETIRED, Relaxed, Relaxed))
-            .is_ok()
+        let seen = self.word.fetch_update(Acquire, Relaxed, watch);
+        let retire = || {
+            self.word
+                .compare_exchange(AWAITED, RETIRED, Relaxed, Relaxed)
+        };
+        seen.is_ok_and(|word| word < HOLDER) && is_empty() && retire().is_ok()
     }
 }
 

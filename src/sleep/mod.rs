@@ -13,5 +13,5 @@ pub(crate) use block::{Attempt, ThreadWaker, block, spins};
 pub(crate) use lease::{Hold, Lease};
 pub(crate) use lock::{Due, Inheritable, News, WakeLock};
 pub(crate) use ticket_map::{Ticket, TicketMap};
-pub(crate) use wait_list::{Crowd, WaitList};
+pub(crate) use wait_list::{Broadcast, WaitList};
 pub(crate) use waker::{defer_wakes, drop_contained, wake};

@@ -67,14 +67,14 @@ impl Inheritable for WaitList {
 
 /// A wait list whose sleepers are all woken together.
 #[derive(Default)]
-pub(crate) struct Crowd {
+pub(crate) struct Broadcast {
     pub(crate) list: WaitList,
     /// Those with a lower ticket were here at the last event. One who joins while they are being woken
     /// is left asleep, or a waker that polls at once would be woken without end.
     due_below: Ticket,
 }
 
-impl Crowd {
+impl Broadcast {
     /// As [`WaitList::sleep`], but one who has been woken joins at the back.
     #[inline]
     pub(crate) fn sleep(
@@ -94,11 +94,11 @@ impl Crowd {
         if news.events() > 0 {
             self.due_below = self.list.next_ticket;
         }
-        let has_due = |crowd: &Self| {
-            crowd
+        let has_due = |waiters: &Self| {
+            waiters
                 .list
                 .first()
-                .is_some_and(|first| first < crowd.due_below)
+                .is_some_and(|first| first < waiters.due_below)
         };
         let waker = has_due(self).then(|| self.list.pop_first()).flatten();
         Due {
@@ -108,7 +108,7 @@ impl Crowd {
     }
 }
 
-impl Inheritable for Crowd {
+impl Inheritable for Broadcast {
     fn forget_inherited(&mut self) {
         self.list.forget_inherited();
     }

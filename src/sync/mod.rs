@@ -24,7 +24,7 @@ pub(crate) use real::*;
 /// so its locks must too.
 #[cfg(feature = "std")]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    (mutex.lock()).unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex.lock().unwrap_or_else(|poison| poison.into_inner())
 }
 
 /// Reading the clock panics on bare WebAssembly.

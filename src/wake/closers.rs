@@ -3,21 +3,23 @@
 use std::task::Waker;
 
 use super::Sleepers;
-use crate::sleep::{Crowd, Ticket, drop_contained};
+use crate::sleep::{Broadcast, Ticket, drop_contained};
 
 /// The caller must then look once more.
 pub(crate) fn sleep(sleepers: &Sleepers, ticket: Option<Ticket>, waker: &Waker) -> Ticket {
     let waker = waker.clone();
     let (ticket, old) =
-        (sleepers.closers).change(|crowd| crowd.sleep(ticket, waker), Crowd::review);
+        (sleepers.closers).change(|waiters| waiters.sleep(ticket, waker), Broadcast::review);
     drop_contained(old);
     ticket
 }
 
 pub(crate) fn leave(sleepers: &Sleepers, ticket: Ticket) {
-    drop_contained((sleepers.closers).change(|crowd| crowd.list.remove(ticket), Crowd::review));
+    drop_contained(
+        (sleepers.closers).change(|waiters| waiters.list.remove(ticket), Broadcast::review),
+    );
 }
 
 pub(super) fn notify(sleepers: &Sleepers) {
-    sleepers.closers.notify(Crowd::review);
+    sleepers.closers.notify(Broadcast::review);
 }

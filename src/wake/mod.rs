@@ -30,7 +30,7 @@ pub(crate) use self::turns::Need;
 pub(crate) use self::watchers::Want;
 use self::watchers::Watchers;
 use crate::meter::Bytes;
-use crate::sleep::{Crowd, WakeLock};
+use crate::sleep::{Broadcast, WakeLock};
 use crate::sync::StallWord;
 
 /// A wait list, as its flag in the counter names it.
@@ -86,7 +86,7 @@ pub(crate) struct Sleepers {
     producers: CachePadded<Producers>,
     takers: CachePadded<WakeLock<Takers>>,
     watchers: CachePadded<Watchers>,
-    closers: WakeLock<Crowd>,
+    closers: WakeLock<Broadcast>,
 }
 
 impl Sleepers {

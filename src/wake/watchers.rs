@@ -13,7 +13,7 @@
 use std::task::Waker;
 
 use super::{Flag, Waitable};
-use crate::sleep::{Crowd, Due, News, Ticket, WakeLock, drop_contained};
+use crate::sleep::{Broadcast, Due, News, Ticket, WakeLock, drop_contained};
 use crate::sync::AtomicUsize;
 use crate::sync::Ordering::Relaxed;
 
@@ -40,7 +40,7 @@ impl Want {
 }
 
 pub(super) struct Watchers {
-    crowd: WakeLock<Crowd>,
+    waiters: WakeLock<Broadcast>,
     /// The least that any watcher wants. Both change under the lock, and raising the flag publishes them.
     least_items: AtomicUsize,
     least_bytes: AtomicUsize,
@@ -49,7 +49,7 @@ pub(super) struct Watchers {
 impl Watchers {
     pub(super) fn new() -> Self {
         Self {
-            crowd: WakeLock::new(),
+            waiters: WakeLock::new(),
             least_items: AtomicUsize::new(Want::NOTHING.items),
             least_bytes: AtomicUsize::new(Want::NOTHING.bytes),
         }
@@ -106,9 +106,9 @@ pub(crate) fn sleep<Q: Waitable>(
     behind: Option<u32>,
 ) -> (Ticket, Q::Word) {
     let (sleepers, waker) = (queue.sleepers(), waker.clone());
-    let join = |crowd: &mut Crowd| {
-        let (ticket, old) = crowd.sleep(ticket, waker);
-        let others = match crowd.list.len() {
+    let join = |waiters: &mut Broadcast| {
+        let (ticket, old) = waiters.sleep(ticket, waker);
+        let others = match waiters.list.len() {
             1 => want,
             _ => sleepers.watchers.least_want(),
         };
@@ -125,7 +125,7 @@ pub(crate) fn sleep<Q: Waitable>(
         (ticket, old, queue.raise(Flag::Watchers))
     };
     let (ticket, old, word) =
-        (sleepers.watchers.crowd).change(join, |crowd, news| review(queue, crowd, news));
+        (sleepers.watchers.waiters).change(join, |waiters, news| review(queue, waiters, news));
     drop_contained(old);
     (ticket, word)
 }
@@ -136,27 +136,28 @@ pub(crate) fn outwait_stores(queue: &impl Waitable) {
 }
 
 pub(crate) fn leave(queue: &impl Waitable, ticket: Ticket) {
-    let (crowd, leave) = (&queue.sleepers().watchers.crowd, |crowd: &mut Crowd| {
-        crowd.list.remove(ticket)
-    });
-    drop_contained(crowd.change(leave, |crowd, news| review(queue, crowd, news)));
+    let (waiters, leave) = (
+        &queue.sleepers().watchers.waiters,
+        |waiters: &mut Broadcast| waiters.list.remove(ticket),
+    );
+    drop_contained(waiters.change(leave, |waiters, news| review(queue, waiters, news)));
 }
 
 #[cold]
 pub(super) fn notify(queue: &impl Waitable) {
-    (queue.sleepers().watchers.crowd).notify(|crowd, news| review(queue, crowd, news));
+    (queue.sleepers().watchers.waiters).notify(|waiters, news| review(queue, waiters, news));
 }
 
 #[inline]
-fn review<Q: Waitable>(queue: &Q, crowd: &mut Crowd, news: News) -> Due {
-    let (sleepers, due) = (queue.sleepers(), crowd.review(news));
-    if crowd.list.is_empty() || news.events() > 0 {
+fn review<Q: Waitable>(queue: &Q, waiters: &mut Broadcast, news: News) -> Due {
+    let (sleepers, due) = (queue.sleepers(), waiters.review(news));
+    if waiters.list.is_empty() || news.events() > 0 {
         sleepers.watchers.set_least_want(Want::NOTHING);
         if sleepers.stall.load() != 0 {
             sleepers.stall.store(0);
         }
     }
-    if crowd.list.is_empty() && Q::has(queue.load(), Flag::Watchers) {
+    if waiters.list.is_empty() && Q::has(queue.load(), Flag::Watchers) {
         queue.lower(Flag::Watchers);
     }
     due

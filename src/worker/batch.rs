@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::vec::Vec;
 use std::{fmt, mem, slice};
 
-use super::slip::{Claims, SlipOf};
+use super::verdict::{Claims, VerdictOf};
 
 const UNMARKED: u8 = 0;
 const SENT: u8 = 1;
@@ -53,7 +53,7 @@ pub struct Batch<T> {
     items: Vec<T>,
     /// One for each item. They are read only through `&mut self`, which orders them.
     marks: Vec<AtomicU8>,
-    slip_of: SlipOf<T>,
+    verdict_of: VerdictOf<T>,
     removed: Removed<T>,
 }
 
@@ -61,8 +61,8 @@ pub struct Batch<T> {
 pub(super) struct Removed<T> {
     pub(super) sent: Vec<T>,
     pub(super) rejected: Vec<T>,
-    /// How many the exporter took, and their receipts.
-    pub(super) taken: (usize, Claims),
+    pub(super) taken: usize,
+    pub(super) taken_claims: Claims,
 }
 
 impl<T> Default for Removed<T> {
@@ -70,7 +70,8 @@ impl<T> Default for Removed<T> {
         Self {
             sent: Vec::new(),
             rejected: Vec::new(),
-            taken: Default::default(),
+            taken: 0,
+            taken_claims: Claims::default(),
         }
     }
 }
@@ -126,17 +127,16 @@ impl<T> Batch<T> {
     #[must_use = "the items are not retried, so dropping them loses them"]
     pub fn take_without_retry(&mut self) -> Vec<T> {
         self.remove_marked();
-        let (count, claims) = &mut self.removed.taken;
-        *count += self.items.len();
-        claims.add(&self.items, self.slip_of);
+        self.removed.taken += self.items.len();
+        self.removed.taken_claims.add(&self.items, self.verdict_of);
         mem::take(&mut self.items)
     }
 
-    pub(super) fn new(slip_of: SlipOf<T>) -> Self {
+    pub(super) fn new(verdict_of: VerdictOf<T>) -> Self {
         Self {
             items: Vec::new(),
             marks: Vec::new(),
-            slip_of,
+            verdict_of,
             removed: Removed::default(),
         }
     }

@@ -8,12 +8,14 @@ use std::vec::Vec;
 
 use super::callbacks::{OnFailure, RetryCallbacks};
 use super::collector::Collector;
-use super::intake::QueueView;
 use super::machine::{BatchLimit, FOR_EVER, RetryLimits, RetrySettings, Settings};
 use super::outcome::{ExportFailure, WorkerBuildError};
 use super::receipt::Tracked;
-use super::slip::SlipOf;
+use super::verdict::VerdictOf;
 use crate::raw::Consumer;
+
+/// The most exporters in a pool. The worker's bookkeeping for a batch looks at each of them.
+const MAX_POOL_SIZE: usize = 1024;
 
 /// The settings of a [`BatchWorker`](crate::BatchWorker) over items `T`, whose exporter fails with `E`.
 ///
@@ -37,46 +39,53 @@ use crate::raw::Consumer;
 #[must_use = "a builder does nothing until `spawn` or `build_async`"]
 pub struct WorkerBuilder<T, E> {
     pub(super) queue: Consumer<T>,
-    batch_size: usize,
-    batch_bytes: Option<usize>,
-    max_delay: Option<Duration>,
-    pub(super) slip_of: SlipOf<T>,
+    pub(super) settings: Settings,
+    has_max_delay: bool,
+    pub(super) verdict_of: VerdictOf<T>,
     pub(super) collectors: Vec<Collector<T>>,
-    /// With neither this nor the next, the default rule applies.
-    retries: Option<u32>,
-    retry_for: Option<Duration>,
-    patience: Duration,
     pub(super) jitter_seed: Option<u64>,
-    first_backoff: Duration,
-    longest_backoff: Duration,
     pub(super) retry_callbacks: RetryCallbacks<E>,
-    export_timeout: Duration,
-    pub(super) on_failure: Option<OnFailure<T, E>>,
-    drop_timeout: Duration,
-    drain_after_timeout: bool,
+    pub(super) on_failure: OnFailure<T, E>,
     pub(super) thread_name: String,
 }
+
+const DEFAULTS: Settings = Settings {
+    lanes: 1,
+    is_on_threads: false,
+    batch_limit: BatchLimit {
+        items: 512,
+        bytes: usize::MAX,
+    },
+    max_delay: Duration::from_secs(1),
+    retry: RetrySettings {
+        limits: None,
+        patience: Duration::from_secs(2 * 60),
+        first_backoff: Duration::from_millis(100),
+        longest_backoff: Duration::from_secs(5),
+    },
+    has_hooks: true,
+    has_on_failure: false,
+    export_timeout: Duration::MAX,
+    drop_timeout: Duration::from_secs(5),
+    drain_after_timeout: false,
+};
+
+const NO_LIMITS: RetryLimits = RetryLimits {
+    retries: u32::MAX,
+    time: Duration::MAX,
+};
 
 impl<T, E> WorkerBuilder<T, E> {
     pub(super) fn new(queue: Consumer<T>) -> Self {
         Self {
             queue,
-            batch_size: 512,
-            batch_bytes: None,
-            max_delay: None,
-            slip_of: None,
+            settings: DEFAULTS,
+            has_max_delay: false,
+            verdict_of: None,
             collectors: Vec::new(),
-            retries: None,
-            retry_for: None,
-            patience: Duration::from_secs(2 * 60),
             jitter_seed: None,
-            first_backoff: Duration::from_millis(100),
-            longest_backoff: Duration::from_secs(5),
             retry_callbacks: RetryCallbacks::default(),
-            export_timeout: Duration::MAX,
-            on_failure: None,
-            drop_timeout: Duration::from_secs(5),
-            drain_after_timeout: false,
+            on_failure: Box::new(|_, _| {}),
             thread_name: "permitq-worker".into(),
         }
     }
@@ -93,7 +102,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(Vec::from_iter(batches), [vec![1, 2], vec![3]]);
     /// ```
     pub fn batch_size(mut self, items: usize) -> Self {
-        self.batch_size = items;
+        self.settings.batch_limit.items = items;
         self
     }
 
@@ -113,7 +122,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(Vec::from_iter(batches), ["abcd", "efghij"]);
     /// ```
     pub fn batch_bytes(mut self, bytes: usize) -> Self {
-        self.batch_bytes = Some(bytes);
+        self.settings.batch_limit.bytes = bytes;
         self
     }
 
@@ -137,7 +146,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(batches.recv().unwrap(), ["alone"]);
     /// ```
     pub fn max_delay(mut self, delay: Duration) -> Self {
-        self.max_delay = Some(delay);
+        (self.settings.max_delay, self.has_max_delay) = (delay, true);
         self
     }
 
@@ -206,7 +215,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(worker.report().retries, 1);
     /// ```
     pub fn retries(mut self, retries: u32) -> Self {
-        self.retries = Some(retries);
+        self.settings.retry.limits.get_or_insert(NO_LIMITS).retries = retries;
         self
     }
 
@@ -226,7 +235,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert!(matches!(worker.flush(Duration::MAX), Err(WorkerError::Abandoned { .. })));
     /// ```
     pub fn retry_for(mut self, time: Duration) -> Self {
-        self.retry_for = Some(time);
+        self.settings.retry.limits.get_or_insert(NO_LIMITS).time = time;
         self
     }
 
@@ -252,7 +261,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(sent.recv(), Ok("good"));
     /// ```
     pub fn isolate_after(mut self, patience: Duration) -> Self {
-        self.patience = patience;
+        self.settings.retry.patience = patience;
         self
     }
 
@@ -279,7 +288,8 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert!(worker.is_ok());
     /// ```
     pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
-        (self.first_backoff, self.longest_backoff) = (first, longest);
+        self.settings.retry.first_backoff = first;
+        self.settings.retry.longest_backoff = longest;
         self
     }
 
@@ -396,7 +406,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// # }
     /// ```
     pub fn export_timeout(mut self, time: Duration) -> Self {
-        self.export_timeout = time;
+        self.settings.export_timeout = time;
         self
     }
 
@@ -419,7 +429,7 @@ impl<T, E> WorkerBuilder<T, E> {
         mut self,
         callback: impl FnMut(Vec<T>, ExportFailure<E>) + Send + 'static,
     ) -> Self {
-        self.on_failure = Some(Box::new(callback));
+        (self.on_failure, self.settings.has_on_failure) = (Box::new(callback), true);
         self
     }
 
@@ -436,7 +446,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// drop(worker); // Gives up on the reservation after 10 ms.
     /// ```
     pub fn drop_timeout(mut self, timeout: Duration) -> Self {
-        self.drop_timeout = timeout;
+        self.settings.drop_timeout = timeout;
         self
     }
 
@@ -456,7 +466,7 @@ impl<T, E> WorkerBuilder<T, E> {
     /// assert_eq!(worker.shutdown(Duration::MAX).unwrap().exported, 1);
     /// ```
     pub fn drain_after_timeout(mut self) -> Self {
-        self.drain_after_timeout = true;
+        self.settings.drain_after_timeout = true;
         self
     }
 
@@ -477,74 +487,29 @@ impl<T, E> WorkerBuilder<T, E> {
         self
     }
 
-    pub(super) fn settings(&self, lanes: usize, is_on_threads: bool) -> Settings {
-        Settings {
-            lanes,
-            batch_limit: BatchLimit {
-                items: self.batch_size,
-                bytes: self.batch_bytes.unwrap_or(usize::MAX),
-            },
-            max_delay: self.max_delay_or_default(),
-            retry: self.retry_settings(),
-            is_on_threads,
-            has_on_failure: self.on_failure.is_some(),
-            export_timeout: self.export_timeout,
-            drop_timeout: self.drop_timeout,
-            drain_after_timeout: self.drain_after_timeout,
-        }
-    }
-
-    fn max_delay_or_default(&self) -> Duration {
-        let default = self
-            .slip_of
-            .map_or(Duration::from_secs(1), |_| Duration::ZERO);
-        self.max_delay.unwrap_or(default)
-    }
-
-    fn retry_settings(&self) -> RetrySettings {
-        let limits = RetryLimits {
-            retries: self.retries.unwrap_or(u32::MAX),
-            time: self
-                .retry_for
-                .filter(|&time| time < FOR_EVER)
-                .unwrap_or(Duration::MAX),
-        };
-        RetrySettings {
-            limits: (self.retries.is_some() || self.retry_for.is_some()).then_some(limits),
-            patience: self.patience,
-            first_backoff: self.first_backoff,
-            longest_backoff: self.longest_backoff,
-        }
-    }
-
     pub(super) fn check(&self) -> Result<(), WorkerBuildError> {
-        if self.batch_size == 0 {
-            Err(WorkerBuildError::ZeroBatchSize)
-        } else if self.batch_bytes == Some(0) {
-            Err(WorkerBuildError::ZeroBatchBytes)
-        } else if self.batch_bytes.is_some() && !QueueView::of(&self.queue).weighs_items() {
-            Err(WorkerBuildError::NoByteBudget)
-        } else if self.first_backoff > self.longest_backoff {
-            Err(WorkerBuildError::BackoffAboveLongest)
-        } else if self
-            .collectors
-            .iter()
-            .any(|collector| collector.period.is_zero())
-        {
-            Err(WorkerBuildError::ZeroPeriod)
+        let (batch_limit, retry) = (self.settings.batch_limit, self.settings.retry);
+        let is_on_threads = self.settings.is_on_threads;
+        let has_budget = self.queue.shared().budget().is_some();
+        Err(if is_on_threads && self.thread_name.contains('\0') {
+            WorkerBuildError::NulInThreadName
+        } else if is_on_threads && self.settings.export_timeout < FOR_EVER {
+            WorkerBuildError::ExportTimeoutOnThread
+        } else if batch_limit.items == 0 {
+            WorkerBuildError::ZeroBatchSize
+        } else if batch_limit.bytes == 0 {
+            WorkerBuildError::ZeroBatchBytes
+        } else if batch_limit.bytes < usize::MAX && !has_budget {
+            WorkerBuildError::NoByteBudget
+        } else if retry.first_backoff > retry.longest_backoff {
+            WorkerBuildError::BackoffAboveLongest
+        } else if self.collectors.iter().any(|it| it.period.is_zero()) {
+            WorkerBuildError::ZeroPeriod
+        } else if !(1..=MAX_POOL_SIZE).contains(&self.settings.lanes) {
+            WorkerBuildError::PoolSize
         } else {
-            Ok(())
-        }
-    }
-
-    pub(super) fn check_for_threads(&self) -> Result<(), WorkerBuildError> {
-        if self.thread_name.contains('\0') {
-            Err(WorkerBuildError::NulInThreadName)
-        } else if self.export_timeout < FOR_EVER {
-            Err(WorkerBuildError::ExportTimeoutOnThread)
-        } else {
-            Ok(())
-        }
+            return Ok(());
+        })
     }
 }
 
@@ -553,7 +518,10 @@ impl<T, E> WorkerBuilder<Tracked<T>, E> {
     /// default [`max_delay`](Self::max_delay) zero, so that batches form only while the exporter is busy.
     /// [`Tracked`] has an example.
     pub fn receipts(mut self) -> Self {
-        self.slip_of = Some(Tracked::slip);
+        self.verdict_of = Some(Tracked::verdict);
+        if !self.has_max_delay {
+            self.settings.max_delay = Duration::ZERO;
+        }
         self
     }
 }
@@ -563,11 +531,12 @@ impl<T, E> Unpin for WorkerBuilder<T, E> {}
 
 impl<T, E> fmt::Debug for WorkerBuilder<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let BatchLimit { items, bytes } = self.settings.batch_limit;
         f.debug_struct("WorkerBuilder")
-            .field("batch_size", &self.batch_size)
-            .field("batch_bytes", &self.batch_bytes)
-            .field("max_delay", &self.max_delay_or_default())
-            .field("retries", &self.retries)
+            .field("batch_size", &items)
+            .field("batch_bytes", &(bytes < usize::MAX).then_some(bytes))
+            .field("max_delay", &self.settings.max_delay)
+            .field("retries", &self.settings.retry.limits.map(|it| it.retries))
             .finish_non_exhaustive()
     }
 }

@@ -4,7 +4,9 @@
 //! However they ended, even unpolled, that drop accounts for every item and answers every caller.
 
 use std::boxed::Box;
+use std::mem;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 use std::vec::Vec;
 
@@ -12,8 +14,8 @@ use super::control::Control;
 use super::logging::{Logger, Warning};
 use super::machine::{Abandonment, FailureKind};
 use super::outcome::ExportFailure;
-use super::slip::{Claims, Delivery, SlipOf};
-use crate::sleep::block;
+use super::verdict::{Claims, Delivery, VerdictOf};
+use crate::sleep::{Attempt, block};
 use crate::sync::{Mutex, lock};
 
 pub(super) type OnFailure<T, E> = Box<dyn FnMut(Vec<T>, ExportFailure<E>) + Send>;
@@ -39,37 +41,15 @@ impl<E> Default for RetryCallbacks<E> {
     }
 }
 
-pub(super) struct Callbacks<T, E> {
+pub(crate) struct Callbacks<T, E> {
     pub(super) control: Arc<Control<T>>,
-    pub(super) slip_of: SlipOf<T>,
-    retry: Mutex<RetryCallbacks<E>>,
-    on_failure: Mutex<OnFailure<T, E>>,
-    logger: Logger,
-    /// Last, so that a shutdown returns only after the callbacks have been dropped.
-    end: EndGuard<T>,
+    pub(super) verdict_of: VerdictOf<T>,
+    pub(super) retry: Mutex<RetryCallbacks<E>>,
+    pub(super) on_failure: Mutex<OnFailure<T, E>>,
+    pub(super) logger: Logger,
 }
 
 impl<T, E> Callbacks<T, E> {
-    pub(super) fn new(
-        control: Arc<Control<T>>,
-        retry: RetryCallbacks<E>,
-        on_failure: OnFailure<T, E>,
-        slip_of: SlipOf<T>,
-        logger: Logger,
-    ) -> Self {
-        Self {
-            end: EndGuard {
-                control: Arc::clone(&control),
-                was_panicking: false,
-            },
-            control,
-            slip_of,
-            retry: Mutex::new(retry),
-            on_failure: Mutex::new(on_failure),
-            logger,
-        }
-    }
-
     /// The kind of `failure`, and the pause that a server asked for. A test that panics becomes the failure.
     pub(super) fn classify(
         &self,
@@ -90,9 +70,8 @@ impl<T, E> Callbacks<T, E> {
             _ => (FailureKind::Transient, None),
         };
         self.control.catch(read).unwrap_or_else(|panic| {
-            self.control.count_panic();
-            let error = std::mem::replace(failure, ExportFailure::Panicked(panic));
-            self.control.contain(|| drop(error));
+            self.control
+                .discard(mem::replace(failure, ExportFailure::Panicked(panic)));
             (FailureKind::Panic, None)
         })
     }
@@ -102,95 +81,82 @@ impl<T, E> Callbacks<T, E> {
     }
 
     pub(super) fn report_retry(&self, failure: ExportFailure<E>) {
-        (self.control).contain(move || (lock(&self.retry).on_retry)(&{ failure }));
+        let report = move || (lock(&self.retry).on_retry)(&{ failure });
+        self.control.contain(report);
     }
 
-    pub(super) fn report_failure(&self, items: Vec<T>, failure: ExportFailure<E>) {
-        (self.control).contain(|| lock(&self.on_failure)(items, failure));
-    }
-
-    pub(super) fn give_up(
-        &self,
-        items: Abandonment<T>,
-        failure: ExportFailure<E>,
-        verdict: Delivery,
-    ) {
-        self.abandon(items, verdict, |items| {
-            lock(&self.on_failure)(items, failure)
-        });
+    pub(super) fn give_up(&self, items: Abandonment<T>, why: ExportFailure<E>, verdict: Delivery) {
+        self.abandon(items, verdict, |items| lock(&self.on_failure)(items, why));
     }
 
     fn abandon(
         &self,
-        mut abandonment: Abandonment<T>,
+        mut them: Abandonment<T>,
         verdict: Delivery,
         on_failure: impl FnOnce(Vec<T>),
     ) {
-        let (items, mut claims) = (std::mem::take(&mut abandonment.items), Claims::default());
-        claims.add(&items, self.slip_of);
-        self.control.contain(|| on_failure(items));
-        self.control.update(|state| {
+        let mut claims = Claims::default();
+        claims.add(&them.items, self.verdict_of);
+        self.control
+            .contain(|| on_failure(mem::take(&mut them.items)));
+        self.control.tell(|machine| {
             claims.settle(verdict);
-            state.machine.handle_abandoned(abandonment);
+            machine.handle_abandoned(them);
         });
+    }
+
+    /// A task's lanes all cancel their exports first, so that no batch is missed or out of order.
+    pub(super) async fn hand_over_in_turn(&self) {
+        if self.control.is_stopped() {
+            self.control.let_others_run().await;
+            self.hand_over();
+        }
     }
 
     /// Passes every item of a stopped worker that is not inside a running export to `on_failure`. Any
     /// number of threads may do this at once.
     pub(super) fn hand_over(&self) {
-        if !self.control.is_stopped() {
+        let control = &*self.control;
+        if !control.is_stopped() {
             return;
         }
         // Whoever waits for the hand-over waits for its warning too.
-        let whole = self
-            .control
-            .update(|state| state.machine.begin_abandonment(None, Vec::new()));
+        let whole = control.tell(|machine| machine.begin_abandonment(None, Vec::new()));
         // Held throughout, so that batches arrive in order.
         let mut on_failure = lock(&self.on_failure);
-        let next = |waker: Option<&_>| self.control.update(|state| state.poll_leftover(waker));
+        let next = |waker: Option<&Waker>| match control
+            .tell(|machine| machine.poll_leftover(|it| it.has_store_landed(waker)))
+        {
+            Poll::Ready(items) => Attempt::Ready(items),
+            Poll::Pending => Attempt::Stalled,
+        };
         while let Some(Some(items)) = block(Duration::MAX, next) {
-            self.abandon(items, Delivery::Abandoned, |items| {
-                on_failure(items, ExportFailure::Stopped)
-            });
+            let report = |items| on_failure(items, ExportFailure::Stopped);
+            self.abandon(items, Delivery::Abandoned, report);
         }
         drop(on_failure);
-        while let Some(warning) = self.control.update(|state| state.machine.poll_warning()) {
+        while let Some(warning) = control.tell(|machine| machine.poll_warning()) {
             self.warn(warning);
         }
-        self.control
-            .update(|state| state.machine.handle_abandoned(whole));
+        control.tell(|machine| machine.handle_abandoned(whole));
     }
 }
 
 impl<T, E> Drop for Callbacks<T, E> {
     fn drop(&mut self) {
-        self.end.was_panicking = std::thread::panicking();
-        if !self.control.update(|state| state.machine.is_drained()) {
-            self.control.stop();
-        }
-        self.control.update(|state| state.machine.sweep_again());
-        self.hand_over();
-        let queues = self.control.update(|state| state.take_intakes());
-        self.control.contain(|| drop(queues));
-    }
-}
-
-/// Dropping it says that the worker has ended.
-struct EndGuard<T> {
-    control: Arc<Control<T>>,
-    /// Whether the thread was unwinding before the callbacks were dropped, for reasons of its own.
-    was_panicking: bool,
-}
-
-impl<T> Drop for EndGuard<T> {
-    fn drop(&mut self) {
-        self.control.update(|state| {
-            if std::thread::panicking() && !self.was_panicking {
-                // A callback's destructor panicked, so this is no clean end.
-                state.machine.handle_panic();
-                state.machine.handle_stop();
-            }
-            state.machine.handle_end();
+        let control = &*self.control;
+        control.tell(|machine| match machine.is_over() {
+            true => machine.sweep_again(),
+            false => machine.handle_stop(),
         });
+        self.hand_over();
+        control.discard(control.update(|state| state.take_remains()));
+        // A shutdown returns only after the callbacks have been dropped, and is clean only if they went quietly.
+        let retry = mem::take(&mut *lock(&self.retry));
+        let on_failure = mem::replace(&mut *lock(&self.on_failure), Box::new(|_, _| {}));
+        if !(control.discard(retry) & control.discard(on_failure)) {
+            control.stop();
+        }
+        control.tell(|machine| machine.handle_end());
     }
 }

@@ -5,7 +5,6 @@
 
 use std::boxed::Box;
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -13,19 +12,23 @@ use std::vec::Vec;
 
 use super::callbacks::Callbacks;
 use super::control::Control;
-use super::machine::{CollectorCommand, Progress, Weighed};
+use super::machine::{Progress, Stretch, Weighed};
+use crate::meter::{Event, Meter};
+use crate::ops::reserve::Reservation;
 
 /// The most elements that a pass reads before it lets other tasks run.
 const STRETCH: usize = 1024;
 
-/// Making one element's item panicked.
-struct Panicked;
+/// A collector's two closures and its pass, with their types erased.
+trait Elements<T>: Send {
+    /// Drops the pass, and begins another if one `is_wanted`.
+    fn reset(&mut self, is_wanted: bool);
 
-/// A collector's two closures and its pass, with their types erased. Each element of the pass comes
-/// out as its item, or as `None` if it was declined.
-trait Source<T>: Iterator<Item = Result<Option<T>, Panicked>> + Send {
-    fn begin_pass(&mut self);
-    fn end_pass(&mut self);
+    /// Whether the pass is known to be over, without reading it.
+    fn is_exhausted(&self) -> bool;
+
+    /// The next element's item, if it has one. `None` at the end of the pass.
+    fn read(&mut self, control: &Control<T>, has_panicked: &mut bool) -> Option<Option<T>>;
 }
 
 struct Closures<M, I, B> {
@@ -34,55 +37,41 @@ struct Closures<M, I, B> {
     build: B,
 }
 
-impl<T, M, I: Iterator, B: FnMut(I::Item) -> Option<T>> Iterator for Closures<M, I, B> {
-    type Item = Result<Option<T>, Panicked>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let element = self.pass.as_mut()?.next()?;
-        // One bad element must not starve those behind it.
-        let built = catch_unwind(AssertUnwindSafe(|| (self.build)(element)));
-        Some(built.map_err(|_| Panicked))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.pass.as_ref().map_or((0, Some(0)), I::size_hint)
-    }
-}
-
-impl<T, M, I, B> Source<T> for Closures<M, I, B>
+impl<T, M, I, B> Elements<T> for Closures<M, I, B>
 where
     M: FnMut() -> I + Send,
     I: Iterator + Send,
     B: FnMut(I::Item) -> Option<T> + Send,
 {
-    fn begin_pass(&mut self) {
-        self.pass = Some((self.make_source)());
-    }
-
-    fn end_pass(&mut self) {
+    fn reset(&mut self, is_wanted: bool) {
         drop(self.pass.take());
+        self.pass = is_wanted.then(&mut self.make_source);
+    }
+
+    fn is_exhausted(&self) -> bool {
+        self.pass
+            .as_ref()
+            .is_none_or(|it| it.size_hint().1 == Some(0))
+    }
+
+    fn read(&mut self, control: &Control<T>, has_panicked: &mut bool) -> Option<Option<T>> {
+        let element = self.pass.as_mut()?.next()?;
+        // One bad element must not starve those behind it.
+        let built = control.contain(|| (self.build)(element));
+        *has_panicked |= built.is_none();
+        Some(built.flatten())
     }
 }
 
-pub(super) struct Collector<T> {
+pub(crate) struct Collector<T> {
     pub(super) period: Duration,
-    source: Box<dyn Source<T>>,
+    elements: Box<dyn Elements<T>>,
+    /// Whether the stretch in progress has missed an element.
+    has_panicked: bool,
 }
 
-impl<T> Collector<T> {
-    pub(super) fn new<I: Iterator + Send + 'static>(
-        period: Duration,
-        make_source: impl FnMut() -> I + Send + 'static,
-        build: impl FnMut(I::Item) -> Option<T> + Send + 'static,
-    ) -> Self {
-        let source = Box::new(Closures {
-            make_source,
-            pass: None,
-            build,
-        });
-        Self { period, source }
-    }
-}
+/// All that a driver runs besides the exporters.
+pub(super) type Parts<T, E> = (Arc<Callbacks<T, E>>, Vec<Collector<T>>);
 
 /// Runs every collector until the worker is drained or stopped. `waker` wakes this future.
 pub(super) async fn run<T, E>(
@@ -92,122 +81,89 @@ pub(super) async fn run<T, E>(
     callbacks: Arc<Callbacks<T, E>>,
 ) {
     let control = &*callbacks.control;
-    loop {
-        let command = poll_fn(|_| control.update(|state| state.poll_collector(&waker))).await;
-        let (CollectorCommand::Begin(index)
-        | CollectorCommand::Store(index)
-        | CollectorCommand::Read(index)) = command
-        else {
-            break;
-        };
-        let source = &mut *collectors[index].source;
-        let progress = Pass {
-            index,
-            source,
-            control,
-        }
-        .run_stretch(command);
-        control.update(|state| {
-            (state.machine).handle_progress(index, progress, control.queue.stored())
-        });
+    let next = || poll_fn(|_| control.update(|state| state.poll_collector(&waker)));
+    while let Some((index, stretch)) = next().await {
+        let (progress, has_panicked) = collectors[index].run(stretch, control);
+        control.tell(|machine| machine.handle_stretch(index, progress, has_panicked));
         control.let_others_run().await;
     }
-    // A task's lanes cancel their exports first, so that no batch is missed or out of order.
-    control.let_others_run().await;
-    callbacks.hand_over();
+    callbacks.hand_over_in_turn().await;
     if control.contain(|| drop(collectors)).is_none() {
         control.stop();
     }
 }
 
-struct Pass<'a, T> {
-    index: usize,
-    source: &'a mut dyn Source<T>,
-    control: &'a Control<T>,
-}
+impl<T> Collector<T> {
+    pub(super) fn new<I: Iterator + Send + 'static>(
+        period: Duration,
+        make_source: impl FnMut() -> I + Send + 'static,
+        build: impl FnMut(I::Item) -> Option<T> + Send + 'static,
+    ) -> Self {
+        let elements = Box::new(Closures {
+            make_source,
+            pass: None,
+            build,
+        });
+        Self {
+            period,
+            elements,
+            has_panicked: false,
+        }
+    }
 
-impl<T> Pass<'_, T> {
-    fn run_stretch(mut self, command: CollectorCommand) -> Progress {
-        let progress = self.contain(|pass| match command {
-            CollectorCommand::Read(_) => pass.fill_batch(),
-            CollectorCommand::Begin(_) => {
-                pass.source.begin_pass();
-                pass.fill_queue()
+    /// Returns why the stretch ended, and whether anything in it panicked.
+    fn run(&mut self, stretch: Stretch, control: &Control<T>) -> (Progress, bool) {
+        self.has_panicked = false;
+        let read = control.contain(|| {
+            if stretch == Stretch::First {
+                self.elements.reset(true);
             }
-            _ => pass.fill_queue(),
+            self.read_stretch(stretch == Stretch::Direct, control)
         });
         // A panic that gets this far is the source's own, so the pass cannot go on.
-        let progress = progress.unwrap_or(Progress::SourceEnded);
+        let progress = read.unwrap_or(Progress::SourceEnded);
         if progress == Progress::SourceEnded {
-            self.contain(|pass| pass.source.end_pass());
+            self.has_panicked |= control.contain(|| self.elements.reset(false)).is_none();
         }
-        progress
+        (progress, self.has_panicked || read.is_none())
     }
 
-    fn fill_queue(&mut self) -> Progress {
-        let (queue, mut place) = (&self.control.queue, None);
+    fn read_stretch(&mut self, is_direct: bool, control: &Control<T>) -> Progress {
+        let (queue, mut place) = (&*control.queue, None);
         for _ in 0..STRETCH {
-            if self.source.size_hint().1 == Some(0) {
+            if self.elements.is_exhausted() {
                 return Progress::SourceEnded;
             }
-            // A declined element leaves its place for the next.
-            place = place.or_else(|| queue.try_reserve());
-            if place.is_none() || self.control.is_stopped() {
+            // A declined element leaves its place for the next. Asking a closed queue would count as a
+            // refusal in its statistics.
+            if place.is_none() && !is_direct && !queue.is_closed() {
+                place = Reservation::try_new(queue, None).ok();
+            }
+            if place.is_none() && !is_direct || control.is_stopped() {
                 return Progress::OutOfRoom;
             }
-            match self.read() {
-                None => return Progress::SourceEnded,
-                Some(None) => queue.count_declined(),
-                Some(Some((item, bytes))) => {
-                    (place.take().expect("it was tested")).fill_weighed(item, bytes)
-                }
-            }
-        }
-        Progress::Paused
-    }
-
-    fn fill_batch(&mut self) -> Progress {
-        for _ in 0..STRETCH {
-            if self.control.is_stopped() {
-                return Progress::OutOfRoom;
-            }
-            let Some(item) = self.read() else {
+            let Some(item) = self.elements.read(control, &mut self.has_panicked) else {
                 return Progress::SourceEnded;
             };
-            let hand_in =
-                |item| (self.control).update(|state| state.machine.handle_collected(item));
-            if item.map(hand_in) == Some(false) {
+            let Some((item, bytes)) = item.map(|item| weigh(item, control)) else {
+                if let Some(meter) = queue.meter().filter(|_| !is_direct) {
+                    meter.count(Event::Declined);
+                }
+                continue;
+            };
+            if let Some(place) = place.take() {
+                place.fill_weighed(item, bytes);
+            } else if !control.tell(|machine| machine.handle_collected((item, bytes))) {
                 return Progress::OutOfRoom;
             }
         }
         Progress::Paused
     }
+}
 
-    /// The next element's item, if it has one. `None` at the end of the source.
-    fn read(&mut self) -> Option<Option<Weighed<T>>> {
-        let item = self.source.next()?.unwrap_or_else(|Panicked| {
-            self.count_panic();
-            None
-        });
-        Some(item.map(|item| {
-            // The read cannot be undone, so an item that cannot be weighed goes as one of no size.
-            let bytes = self.control.contain(|| self.control.queue.weigh(&item));
-            (item, bytes.unwrap_or(0))
-        }))
-    }
-
-    fn contain<R>(&mut self, call: impl FnOnce(&mut Self) -> R) -> Option<R> {
-        let control = self.control;
-        let panic = match control.catch(|| call(self)) {
-            Ok(result) => return Some(result),
-            Err(panic) => panic,
-        };
-        self.count_panic();
-        control.contain(|| drop(panic));
-        None
-    }
-
-    fn count_panic(&self) {
-        (self.control).update(|state| state.machine.handle_collector_panic(self.index));
-    }
+/// The read cannot be undone, so an item whose size function panics goes as one of no size.
+fn weigh<T>(item: T, control: &Control<T>) -> Weighed<T> {
+    let budget = control.queue.budget();
+    let bytes = budget.and_then(|budget| control.contain(|| budget.weigh(&item)));
+    (item, bytes.unwrap_or(0))
 }

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::builder::WorkerBuilder;
-use super::control::{Control, Request, Visit};
+use super::control::{Control, Request};
 use super::driver::Threads;
 use super::keyed::Keyed;
+use super::machine::Visit;
 use super::outcome::{WorkerError, WorkerReport};
 #[cfg(feature = "stats")]
 use super::stats::WorkerStats;
@@ -94,7 +95,7 @@ impl<T> BatchWorker<T> {
     /// assert!(producer.try_put(|| "span").is_ok());
     /// ```
     pub fn producer(&self) -> Producer<T> {
-        self.control.queue.producer()
+        Producer::new(&self.control.queue)
     }
 
     /// Has the worker serve a queue for each key too, with at most `limit` keys at a time. `make_queue` runs
@@ -120,7 +121,8 @@ impl<T> BatchWorker<T> {
     /// [`flush`](crate::Exporter::flush) hook has run. It covers a whole pass of each
     /// [collector](WorkerBuilder::collect_every), begun after the call.
     ///
-    /// It needs no place, and later items cannot prolong it. It does not wait for open reservations.
+    /// It needs no place, and later items cannot prolong it. It does not wait for open reservations. With nothing to
+    /// export, no collector, and a closure given to `spawn` or `build_async`, it returns at once, even with no time.
     ///
     /// Like `fsync`, it also reports a failure that came before it, and reports it once. Any number of
     /// threads may flush at once, and flushes that overlap each report it.
@@ -140,7 +142,7 @@ impl<T> BatchWorker<T> {
     /// reported. [`TimedOut`](WorkerError::TimedOut) if the time runs out: the flush then goes on
     /// unwaited. [`WorkerError`] has the rarer ones.
     pub fn flush(&self, timeout: Duration) -> Result<(), WorkerError> {
-        self.block(self.control()?.flush(), timeout)
+        self.block(&Request::new(self.control()?, None), timeout)
     }
 
     /// Like [`flush`](Self::flush), as a future for any executor. It times out when `timeout`
@@ -169,7 +171,7 @@ impl<T> BatchWorker<T> {
     ///
     /// If it is dropped while waiting, the flush goes on, and the next one reports any losses.
     pub async fn flush_async(&self, timeout: impl Future<Output = ()>) -> Result<(), WorkerError> {
-        let request = self.control()?.flush();
+        let request = Request::new(self.control()?, None);
         self.refuse_own_code()?;
         request.race(timeout).await
     }
@@ -210,9 +212,10 @@ impl<T> BatchWorker<T> {
     /// reservation goes to `on_failure` if it is filled before the worker has ended, and is `lost` if later.
     /// A stopped worker still runs each exporter's last hooks, and cancels async ones that are pending.
     pub fn shutdown(&self, timeout: Duration) -> Result<WorkerReport, WorkerError> {
-        let result = self.block(self.control()?.shutdown(timeout), timeout);
+        let request = Request::new(self.control()?, Some(timeout));
+        let result = self.block(&request, timeout);
         if self.must_hand_over(result) {
-            self.control.block_until_handed_over();
+            request.block_until_handed_over();
         }
         result.map(|()| self.report())
     }
@@ -242,11 +245,11 @@ impl<T> BatchWorker<T> {
         timeout: impl Future<Output = ()>,
     ) -> Result<WorkerReport, WorkerError> {
         let control = self.control()?;
-        let request = control.shutdown(control.settings.drop_timeout);
+        let request = Request::new(control, Some(control.settings.drop_timeout));
         self.refuse_own_code()?;
         let result = request.race(timeout).await;
         if self.must_hand_over(result) {
-            control.handed_over().await;
+            request.handed_over().await;
         }
         result.map(|()| self.report())
     }
@@ -295,7 +298,7 @@ impl<T> BatchWorker<T> {
         let visit: Visit = Arc::new(move |exporter: &mut dyn Any| {
             visit(exporter.downcast_mut().expect("the type has been checked"));
         });
-        control.update(|state| state.ask_for_visit(&visit))
+        control.tell(|machine| machine.handle_visit(&visit))
     }
 
     /// Where the items are now. In a forked child every figure is zero.
@@ -332,7 +335,7 @@ impl<T> BatchWorker<T> {
     /// ```
     #[cfg(feature = "stats")]
     pub fn read_stats(&self) -> Option<WorkerStats> {
-        let exports = self.control().ok()?.exports.as_deref();
+        let exports = self.control().ok()?.exports.as_ref();
         let queue = self.producer().read_stats()?;
         Some(WorkerStats::read(queue, self.report(), exports))
     }
@@ -359,7 +362,7 @@ impl<T> BatchWorker<T> {
             || self.threads.as_ref().is_some_and(Threads::include_current)
     }
 
-    fn block(&self, request: Request<'_, T>, timeout: Duration) -> Result<(), WorkerError> {
+    fn block(&self, request: &Request<'_, T>, timeout: Duration) -> Result<(), WorkerError> {
         if self.is_on_own_thread() {
             return Err(WorkerError::OwnThread);
         }
@@ -376,7 +379,7 @@ impl<T> BatchWorker<T> {
     }
 
     fn start_hand_over(&self) {
-        self.control.update(|state| state.sweep_again());
+        self.control.tell(|machine| machine.sweep_again());
         // A future needs no help with this, since it cancels its exports.
         if let Some(threads) = &self.threads {
             threads.start_hand_over();
@@ -389,20 +392,20 @@ impl<T> Drop for BatchWorker<T> {
         let Ok(control) = self.control() else {
             return;
         };
-        let worth_waiting = control.orphan();
+        let worth_waiting = control.tell(|machine| machine.handle_orphaning());
         let Some(threads) = &self.threads else {
             return;
         };
         if self.is_on_own_thread() {
             return threads.finish_shutdown_unwaited();
         }
+        let timeout = control.settings.drop_timeout;
         if worth_waiting {
-            let timeout = control.settings.drop_timeout;
-            let _ = control.shutdown(timeout).block(timeout);
+            let _ = Request::new(control, Some(timeout)).block(timeout);
         }
         if control.is_stopped() {
             self.start_hand_over();
-            control.block_until_handed_over();
+            Request::new(control, Some(timeout)).block_until_handed_over();
         }
     }
 }

@@ -7,12 +7,12 @@ use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak};
 
-use super::control::{Control, Key, Quota};
-use super::intake::QueueView;
+use super::control::Control;
 use crate::error::Refused;
 use crate::queue::Producer;
-use crate::raw::Consumer;
-use crate::sleep::defer_wakes;
+use crate::raw::{Consumer, Shared};
+use crate::sleep::{Lease, defer_wakes};
+use crate::sync;
 
 /// A [`BatchWorker`](crate::BatchWorker)'s queues by key, made by [`keyed`](crate::BatchWorker::keyed).
 ///
@@ -50,11 +50,15 @@ pub struct Keyed<K, T>(Arc<Table<K, T>>);
 
 pub(super) type MakeQueue<K, T> = Box<dyn Fn(&K) -> Consumer<T> + Send + Sync>;
 
+type Queues<K, T> = HashMap<K, sync::Arc<Shared<T>>>;
+
 struct Table<K, T> {
     /// Its lock is taken before the worker's. A key that has been retired stays until its `Entry` is dropped.
-    queues: RwLock<HashMap<K, QueueView<T>>>,
+    queues: RwLock<Queues<K, T>>,
     make_queue: MakeQueue<K, T>,
-    quota: Arc<Quota>,
+    limit: usize,
+    /// Each live key has a reference to it. They come and go under the worker's lock.
+    quota: Arc<()>,
     control: Arc<Control<T>>,
 }
 
@@ -63,7 +67,8 @@ impl<K: Hash + Eq + Send + Sync + 'static, T: Send + 'static> Keyed<K, T> {
         Self(Arc::new(Table {
             queues: RwLock::default(),
             make_queue,
-            quota: Quota::new(limit),
+            limit,
+            quota: Arc::default(),
             control,
         }))
     }
@@ -95,79 +100,83 @@ impl<K: Hash + Eq + Send + Sync + 'static, T: Send + 'static> Keyed<K, T> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let Table { control, quota, .. } = &*self.0;
+        let table = &*self.0;
         // First, since a forked child may have inherited any lock held.
-        if control.queue.is_closed() {
+        if table.control.queue.is_closed() {
             return Err(Refused::Closed);
-        }
-        let find = |queues: &HashMap<K, QueueView<T>>| queues.get(key)?.leased_producer();
-        if let Some(producer) = find(&self.0.read()) {
+        } else if let Some(producer) = table.read().get(key).and_then(leased_producer) {
             return Ok(producer);
         }
-        // No key is added while the table is locked, so a quota that is spent is spent on other keys.
+        // No key is added while the table is locked, so if it is full, it is full of other keys.
         let look_again = || {
-            let queues = self.0.read();
-            let found = find(&queues);
+            let queues = table.read();
+            let found = queues.get(key).and_then(leased_producer);
             // This also bounds the memory of retired keys while every exporter is stuck.
-            let retired = control.update(|state| state.retire_keys());
-            (
-                found,
-                quota.is_spent(),
-                queues.hasher().hash_one(key),
-                retired,
-            )
+            let retired = table.control.update(|state| state.retire_keys());
+            (found.ok_or(table.is_full()), retired)
         };
-        let ((found, is_full, hash, retired), _) = defer_wakes(look_again);
-        drop(retired);
-        match found {
-            Some(producer) => Ok(producer),
-            None if is_full => Err(Refused::Full),
-            None => self.add(key.to_owned(), key.to_owned(), hash),
-        }
+        let found = defer_wakes(look_again).0.0;
+        found.or_else(|is_full| match is_full {
+            true => Err(Refused::Full),
+            false => self.add(key.to_owned(), key.to_owned()),
+        })
     }
 
-    fn add(&self, key: K, copy: K, hash: u64) -> Result<Producer<T>, Refused> {
-        let Table { control, quota, .. } = &*self.0;
-        let queue = (self.0.make_queue)(&key);
-        let view = QueueView::of(&queue);
+    fn add(&self, key: K, copy: K) -> Result<Producer<T>, Refused> {
+        let (table, control) = (&*self.0, &*self.0.control);
+        let consumer = (table.make_queue)(&key);
+        let queue = sync::Arc::clone(consumer.shared());
         assert!(
-            view.weighs_items() || control.settings.batch_limit.bytes == usize::MAX,
+            queue.budget().is_some() || control.settings.batch_limit.bytes == usize::MAX,
             "`batch_bytes` needs a byte budget on each key's queue"
         );
         let entry = Box::new(Entry {
             table: Arc::downgrade(&self.0),
             key: copy,
-            queue: view.clone(),
+            queue: queue.clone(),
         });
         // If it is refused, it is dropped after the table's lock is released.
-        let mut new = Some((
-            queue,
-            Key {
-                quota: Some(Arc::clone(quota)),
-                hash,
-                _entry: entry,
-            },
-        ));
+        let mut new = Some((consumer, entry));
         let add = || {
-            let mut queues = self.0.write();
-            if let Some(producer) = queues.get(&key).and_then(QueueView::leased_producer) {
+            let mut queues = table.write();
+            if let Some(producer) = queues.get(&key).and_then(leased_producer) {
                 return Ok((producer, None));
             }
+            let hash = queues.hasher().hash_one(&key);
             // Under the table's lock, so that nobody puts into a queue that a flush would miss.
-            let producer =
-                control.update(|state| state.add_key(&mut new, quota, control.identity()))?;
-            Ok((producer, queues.insert(key, view)))
+            let producer = control.update(|state| {
+                if control.queue.is_closed() {
+                    return Err(Refused::Closed);
+                }
+                let (consumer, entry) = new.take_if(|_| !table.is_full()).ok_or(Refused::Full)?;
+                state.add_queue(consumer, control.identity(), hash, |intake, signal| {
+                    intake.quota = Some(Arc::clone(&table.quota));
+                    intake.entry = Some(entry);
+                    queue.lease.get_or_init(|| Lease::new(signal));
+                });
+                Ok(Producer::new(&queue))
+            })?;
+            Ok((producer, queues.insert(key, queue)))
         };
         defer_wakes(add).0.map(|(producer, _retired)| producer)
     }
 }
 
+/// `None` if the queue's key has been retired.
+fn leased_producer<T>(queue: &sync::Arc<Shared<T>>) -> Option<Producer<T>> {
+    queue.hold_key().map(|_hold| Producer::new(queue))
+}
+
 impl<K, T> Table<K, T> {
-    fn read(&self) -> RwLockReadGuard<'_, HashMap<K, QueueView<T>>> {
+    fn is_full(&self) -> bool {
+        Arc::strong_count(&self.quota) > self.limit
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Queues<K, T>> {
         self.queues.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, HashMap<K, QueueView<T>>> {
+    fn write(&self) -> RwLockWriteGuard<'_, Queues<K, T>> {
         self.queues.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -176,14 +185,16 @@ impl<K, T> Table<K, T> {
 struct Entry<K: Hash + Eq, T> {
     table: Weak<Table<K, T>>,
     key: K,
-    queue: QueueView<T>,
+    queue: sync::Arc<Shared<T>>,
 }
 
 impl<K: Hash + Eq, T> Drop for Entry<K, T> {
     fn drop(&mut self) {
         if let Some(table) = self.table.upgrade() {
             let mut queues = table.write();
-            let is_current = queues.get(&self.key) == Some(&self.queue);
+            let is_current = queues
+                .get(&self.key)
+                .is_some_and(|it| sync::Arc::ptr_eq(it, &self.queue));
             let removed = is_current.then(|| queues.remove_entry(&self.key));
             drop((queues, removed));
         }
@@ -198,6 +209,7 @@ impl<K, T> Clone for Keyed<K, T> {
 
 impl<K, T> fmt::Debug for Keyed<K, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Keyed").field("limit", &self.0.quota.limit)).finish_non_exhaustive()
+        let mut keyed = f.debug_struct("Keyed");
+        keyed.field("limit", &self.0.limit).finish_non_exhaustive()
     }
 }

@@ -7,8 +7,9 @@
 //! | `logging` | Calls the logger |
 //! | `machine` | Every decision, with no lock, waker, clock or user code |
 //! | `intake` | Looks at a queue, and cuts batches from it |
-//! | `control` | The one lock, around both. It wakes whoever the machine has news for |
-//! | `slip` | Settles receipts |
+//! | `control` | The one lock, around the machine and its queues. It wakes whoever the machine has news for |
+//! | `verdict` | Settles receipts |
+//! | `batch` | What an exporter is given |
 //! | `callbacks` | `on_failure` and its kin, the hand-over, and the end |
 //! | `lane`, `collector` | Futures that do as the machine says, outside the lock |
 //! | `driver` | Runs those futures and the timers, on threads or as one task |
@@ -17,6 +18,7 @@
 //! | Word | Meaning |
 //! |---|---|
 //! | lane | One exporter at work |
+//! | job | A batch, and the state of its retries |
 //! | cut | To move items into a batch |
 //! | settle | To give an item its verdict: exported, abandoned or lost |
 //! | drain | To export everything, after the queue has closed |
@@ -42,10 +44,10 @@ mod logging;
 mod machine;
 mod outcome;
 mod receipt;
-mod slip;
 mod start;
 #[cfg(feature = "stats")]
 mod stats;
+mod verdict;
 
 pub use batch::Batch;
 pub use builder::WorkerBuilder;
@@ -54,6 +56,6 @@ pub use handle::BatchWorker;
 pub use keyed::Keyed;
 pub use outcome::{ExportFailure, WorkerBuildError, WorkerError, WorkerReport};
 pub use receipt::{Receipt, Tracked};
-pub use slip::Delivery;
 #[cfg(feature = "stats")]
 pub use stats::WorkerStats;
+pub use verdict::Delivery;

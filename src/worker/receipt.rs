@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::slip::{Delivery, Slip};
+use super::verdict::{Delivery, VerdictCell};
 use crate::sleep::{Ticket, block};
 
 /// An item with a [`Receipt`], for a worker that was built with [`.receipts()`](crate::WorkerBuilder::receipts).
@@ -36,13 +36,13 @@ use crate::sleep::{Ticket, block};
 /// ```
 pub struct Tracked<T> {
     item: T,
-    stub: Stub,
+    guard: DropGuard,
 }
 
 /// The item's half of a receipt.
-struct Stub(Arc<Slip>);
+struct DropGuard(Arc<VerdictCell>);
 
-impl Drop for Stub {
+impl Drop for DropGuard {
     fn drop(&mut self) {
         self.0.settle_dropped();
     }
@@ -59,9 +59,9 @@ impl<T> Tracked<T> {
     /// assert_eq!(futures::executor::block_on(receipt), Delivery::Lost);
     /// ```
     pub fn new(item: T) -> (Self, Receipt) {
-        let slip = Slip::new();
-        let stub = Stub(Arc::clone(&slip));
-        (Self { item, stub }, Receipt { slip, ticket: None })
+        let cell = VerdictCell::new();
+        let guard = DropGuard(Arc::clone(&cell));
+        (Self { item, guard }, Receipt { cell, ticket: None })
     }
 
     /// Gives up the tracking, as a drop does. If the item came from `on_failure` or
@@ -75,8 +75,8 @@ impl<T> Tracked<T> {
         self.item
     }
 
-    pub(super) fn slip(&self) -> &Arc<Slip> {
-        &self.stub.0
+    pub(super) fn verdict(&self) -> &Arc<VerdictCell> {
+        &self.guard.0
     }
 }
 
@@ -97,7 +97,7 @@ impl<T: fmt::Debug> fmt::Debug for Tracked<T> {
 /// Gives the [`Delivery`] of one [`Tracked`] item: await it, or [`wait`](Self::wait). Dropping it cancels
 /// nothing. One that a forked child has inherited unsettled is `Lost` there.
 pub struct Receipt {
-    slip: Arc<Slip>,
+    cell: Arc<VerdictCell>,
     ticket: Option<Ticket>,
 }
 
@@ -110,9 +110,9 @@ impl Receipt {
     /// assert_eq!(receipt.wait(std::time::Duration::ZERO), None);
     /// ```
     pub fn wait(&self, timeout: Duration) -> Option<Delivery> {
-        let slip = Arc::clone(&self.slip);
-        let mut waiter = Self { slip, ticket: None };
-        block(timeout, |waker| self.slip.poll(&mut waiter.ticket, waker))
+        let cell = Arc::clone(&self.cell);
+        let mut waiter = Self { cell, ticket: None };
+        block(timeout, |waker| self.cell.poll(&mut waiter.ticket, waker))
     }
 }
 
@@ -120,21 +120,21 @@ impl Future for Receipt {
     type Output = Delivery;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Delivery> {
-        let Self { slip, ticket } = self.get_mut();
-        slip.poll(ticket, Some(cx.waker()))
+        let Self { cell, ticket } = self.get_mut();
+        cell.poll(ticket, Some(cx.waker()))
     }
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        self.slip.leave(self.ticket);
+        self.cell.leave(self.ticket);
     }
 }
 
 impl fmt::Debug for Receipt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Receipt")
-            .field(&self.slip.verdict())
+            .field(&self.cell.verdict())
             .finish()
     }
 }

@@ -10,19 +10,16 @@ use std::vec::Vec;
 use super::batch::Batch;
 use super::builder::WorkerBuilder;
 use super::callbacks::Callbacks;
-use super::collector::Collector;
-use super::control::{Control, Timekeeping, Visit};
-use super::driver::{self, Threads};
+use super::collector::Parts;
+use super::control::{Clock, Control};
+use super::driver::{self, Deadlines, Threads};
 use super::exporter::{AsyncExporter, Blocking, Exporter};
 use super::handle::BatchWorker;
-use super::lane::Reach;
+use super::lane::ApplyVisit;
 use super::logging::Logger;
-use super::machine::Machine;
+use super::machine::{Machine, Visit};
 use super::outcome::WorkerBuildError;
 use crate::sync::{Mutex, lock};
-
-/// The most exporters in a pool. The worker's bookkeeping for a batch looks at each of them.
-pub(super) const MAX_POOL_SIZE: usize = 1024;
 
 impl<T, E> WorkerBuilder<T, E> {
     /// Starts the worker on a thread of its own, with a closure as its exporter.
@@ -43,13 +40,14 @@ impl<T, E> WorkerBuilder<T, E> {
     ///
     /// A [`WorkerBuildError`] names a bad setting, or says that a thread would not start.
     pub fn spawn(
-        self,
+        mut self,
         export: impl FnMut(&mut Batch<T>) -> Result<(), E> + Send + 'static,
     ) -> Result<BatchWorker<T>, WorkerBuildError>
     where
         T: Send + 'static,
         E: 'static,
     {
+        self.settings.has_hooks = false;
         self.spawn_exporter(export)
     }
 
@@ -142,12 +140,13 @@ impl<T, E> WorkerBuilder<T, E> {
     /// Dropping the future, polled or not, stops the worker. It closes the queue, and passes every
     /// item to [`on_failure`](Self::on_failure).
     pub fn build_async<F: Future>(
-        self,
+        mut self,
         sleep: impl FnMut(Duration) -> F,
         export: impl AsyncFnMut(&mut Batch<T>) -> Result<(), E>,
     ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
         // The closure may borrow, so it has no `TypeId`. Nobody can name its type for a visit anyway.
         struct Unnamed;
+        self.settings.has_hooks = false;
         let makers = [move || export].into_iter();
         self.build_task(sleep, makers, TypeId::of::<Unnamed>(), |_, _| {})
     }
@@ -163,7 +162,7 @@ impl<T, E> WorkerBuilder<T, E> {
         exporter: X,
     ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
         let makers = [move || exporter].into_iter();
-        self.build_task(sleep, makers, TypeId::of::<X>(), reach_directly)
+        self.build_task(sleep, makers, TypeId::of::<X>(), visit_directly)
     }
 
     /// Like [`spawn_pool`](Self::spawn_pool), as one future that runs `size` exporters side by side. It
@@ -201,25 +200,25 @@ impl<T, E> WorkerBuilder<T, E> {
         make_exporter: impl FnMut() -> X,
     ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
         let makers = share(make_exporter, size);
-        self.build_task(sleep, makers, TypeId::of::<X>(), reach_directly)
+        self.build_task(sleep, makers, TypeId::of::<X>(), visit_directly)
     }
 
     fn start_threads<X: Exporter<T, Error = E> + 'static>(
-        self,
+        mut self,
         makers: impl ExactSizeIterator<Item = impl FnOnce() -> X + Send + 'static>,
     ) -> Result<BatchWorker<T>, WorkerBuildError>
     where
         T: Send + 'static,
         E: 'static,
     {
-        self.check_for_threads()?;
+        self.settings.is_on_threads = true;
         let name = self.thread_name.clone();
-        let (callbacks, collectors) = self.assemble(makers.len(), Timekeeping::on_threads())?;
-        let control = Arc::clone(&callbacks.control);
+        let parts = self.assemble(makers.len(), Box::new(Deadlines::default()))?;
+        let control = Arc::clone(&parts.0.control);
         let makers = makers.map(|make| || Blocking(make()));
-        let reach: Reach<Blocking<X>> = |exporter, visit| visit(&mut exporter.0);
-        let threads = Threads::start(name, callbacks, collectors, makers, reach)
-            .map_err(WorkerBuildError::Spawn)?;
+        let apply_visit: ApplyVisit<Blocking<X>> = |exporter, visit| visit(&mut exporter.0);
+        let threads = Threads::start(name, parts, makers, apply_visit);
+        let threads = threads.map_err(WorkerBuildError::Spawn)?;
         Ok(BatchWorker::new(control, Some(threads), TypeId::of::<X>()))
     }
 
@@ -228,45 +227,36 @@ impl<T, E> WorkerBuilder<T, E> {
         sleep: impl FnMut(Duration) -> F,
         makers: impl ExactSizeIterator<Item = impl FnOnce() -> X>,
         exporter_type: TypeId,
-        reach: Reach<X>,
+        apply_visit: ApplyVisit<X>,
     ) -> Result<(BatchWorker<T>, impl Future<Output = ()>), WorkerBuildError> {
-        let alarms = driver::Alarms::new(sleep);
-        let timekeeping = Timekeeping::by_task(alarms.task_waker());
-        let (callbacks, collectors) = self.assemble(makers.len(), timekeeping)?;
-        let worker = BatchWorker::new(Arc::clone(&callbacks.control), None, exporter_type);
-        Ok((
-            worker,
-            driver::task(alarms, callbacks, collectors, makers, reach),
-        ))
+        let (clock, input) = driver::task_clock();
+        let parts = self.assemble(makers.len(), clock)?;
+        let worker = BatchWorker::new(Arc::clone(&parts.0.control), None, exporter_type);
+        let task = driver::task(input, sleep, parts, makers, apply_visit);
+        Ok((worker, task))
     }
 
-    fn assemble(self, lanes: usize, time: Timekeeping) -> Result<Parts<T, E>, WorkerBuildError> {
+    fn assemble(
+        mut self,
+        lanes: usize,
+        clock: Box<dyn Clock>,
+    ) -> Result<Parts<T, E>, WorkerBuildError> {
+        self.settings.lanes = lanes;
         self.check()?;
-        if !(1..=MAX_POOL_SIZE).contains(&lanes) {
-            return Err(WorkerBuildError::PoolSize);
-        }
-        let settings = self.settings(lanes, matches!(time, Timekeeping::Threads { .. }));
         let periods = Vec::from_iter(self.collectors.iter().map(|collector| collector.period));
         // Each `RandomState` has keys of its own, which is randomness enough without a dependency.
-        let seed = self
-            .jitter_seed
-            .unwrap_or_else(|| RandomState::new().hash_one(()));
-        let machine = Machine::new(settings, &periods, seed);
-        let control = Control::new(self.queue, machine, settings, time);
-        let on_failure = self.on_failure.unwrap_or_else(|| Box::new(|_, _| {}));
-        let logger = Logger::new(self.thread_name);
-        let callbacks = Callbacks::new(
-            control,
-            self.retry_callbacks,
-            on_failure,
-            self.slip_of,
-            logger,
-        );
+        let seed = self.jitter_seed.unwrap_or(RandomState::new().hash_one(()));
+        let machine = Machine::new(self.settings, &periods, seed);
+        let callbacks = Callbacks {
+            control: Control::new(self.queue, machine, clock),
+            verdict_of: self.verdict_of,
+            retry: Mutex::new(self.retry_callbacks),
+            on_failure: Mutex::new(self.on_failure),
+            logger: Logger::new(self.thread_name),
+        };
         Ok((Arc::new(callbacks), self.collectors))
     }
 }
-
-type Parts<T, E> = (Arc<Callbacks<T, E>>, Vec<Collector<T>>);
 
 /// Lets each of `size` lanes call `make` once. It is dropped after the last call.
 fn share<X>(
@@ -277,6 +267,6 @@ fn share<X>(
     std::iter::repeat_n(make, size).map(|make| move || lock(&make)())
 }
 
-fn reach_directly<X: 'static>(exporter: &mut X, visit: &Visit) {
+fn visit_directly<X: 'static>(exporter: &mut X, visit: &Visit) {
     visit(exporter);
 }

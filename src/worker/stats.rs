@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use super::intake::QueueView;
 use super::outcome::WorkerReport;
 use crate::meter::stats::{Distribution, Histogram, Stats};
+use crate::raw::Shared;
 
 /// One reading of a worker and its queue, from [`read_stats`](crate::BatchWorker::read_stats).
 ///
@@ -33,11 +33,11 @@ pub(super) struct Exports {
 
 impl Exports {
     /// `None` unless the queue keeps distributions.
-    pub(super) fn new<T>(queue: &QueueView<T>) -> Option<Self> {
-        queue.keeps_distributions().then(|| Self {
+    pub(super) fn new<T>(queue: &Shared<T>) -> Option<Self> {
+        queue.meter()?.recorder.as_ref()?.is_timed().then(|| Self {
             nanos: Histogram::new(),
             items: Histogram::new(),
-            bytes: queue.weighs_items().then(Histogram::new),
+            bytes: queue.budget().map(|_| Histogram::new()),
         })
     }
 

@@ -55,7 +55,7 @@ fn each_collector_keeps_its_own_period() {
     ));
     assert_eq!(sim.run(), NOTHING);
     let passes = [(); 6].map(|()| sim.after(ms(10_000)).concat());
-    assert_eq!(passes, [&[][..], &[1, 2], &[7], &[1, 2], &[], &[1, 2, 7]]);
+    assert_eq!(passes, [&[][..], &[1, 2], &[7], &[1, 2], &[], &[7, 1, 2]]);
 }
 
 #[test]

@@ -9,38 +9,32 @@ use crate::sync::{Mutex, lock};
 
 /// The numbers that have been signalled, and whom to wake for the next. Its lock is held for a few
 /// instructions, so a producer that signals never waits for a batch to be cut.
-pub(in crate::worker) struct Inbox(Mutex<(Vec<u64>, Option<Waker>)>);
+pub(crate) struct Inbox(Mutex<(Vec<u64>, Option<Waker>)>);
 
 impl Inbox {
-    pub(in crate::worker) fn new() -> Arc<Self> {
+    pub(crate) fn new() -> Arc<Self> {
         // A signal from the worker's own queue does not allocate.
         Arc::new(Self(Mutex::new((Vec::with_capacity(4), None))))
     }
 
     /// A waker that signals `number`.
-    pub(in crate::worker) fn signal_for(self: &Arc<Self>, number: u64) -> Waker {
+    pub(crate) fn signal_for(self: &Arc<Self>, number: u64) -> Waker {
         Arc::new(Signal(Arc::clone(self), number)).into()
     }
 
-    /// Moves the numbers signalled to `signals`, and has the next signal wake `reader`. Returns the
-    /// reader that this one replaces.
-    pub(in crate::worker) fn read(
-        &self,
-        signals: &mut impl Extend<u64>,
-        reader: Option<Waker>,
-    ) -> Option<Waker> {
+    /// Moves the numbers signalled to `signals`. If there is a `reader`, the next signal wakes it instead.
+    pub(crate) fn read(&self, signals: &mut impl Extend<u64>, reader: Option<&Waker>) {
+        // Declared first, so that the one that it replaces is dropped outside the lock.
+        let mut reader = reader.cloned();
         let (numbers, waker) = &mut *lock(&self.0);
         signals.extend(numbers.drain(..));
-        mem::replace(waker, reader)
-    }
-
-    /// Like [`read`](Self::read), and leaves the reader as it is.
-    pub(in crate::worker) fn take_signals(&self, signals: &mut Vec<u64>) {
-        signals.append(&mut lock(&self.0).0);
+        if reader.is_some() {
+            mem::swap(waker, &mut reader);
+        }
     }
 
     /// Leaves the numbers for whoever reads next.
-    pub(in crate::worker) fn forget_reader(&self) -> Option<Waker> {
+    pub(crate) fn forget_reader(&self) -> Option<Waker> {
         lock(&self.0).1.take()
     }
 }

@@ -1,68 +1,60 @@
 //! What a worker and its handle share: the machine behind its one lock, and the calls that wait on it.
 
-mod deadlines;
 mod inbox;
-mod keys;
 mod request;
 mod state;
 
+use std::boxed::Box;
 use std::future::poll_fn;
-use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
+use std::{mem, ptr};
 
-pub(super) use self::deadlines::Grid;
 pub(super) use self::inbox::Inbox;
-pub(super) use self::keys::{Key, Quota};
 pub(super) use self::request::Request;
-pub(super) use self::state::{Duty, Sleeper, State, Timekeeping, Visit};
-use super::intake::QueueView;
+pub(super) use self::state::Clock;
+use self::state::State;
+use super::intake::Intake;
 use super::machine::{Machine, Settings};
 #[cfg(feature = "stats")]
 use super::stats::Exports;
+use crate::meter::either;
 use crate::ops::wait::{as_worker, current_worker};
-use crate::raw::Consumer;
+use crate::raw::{Consumer, Shared};
 use crate::sleep::defer_wakes;
-use crate::sync::{Mutex, lock};
+use crate::sync::{self, Mutex, lock};
+use crate::wake::producers;
 
-pub(super) struct Control<T> {
+pub(crate) struct Control<T> {
     /// The worker's own queue.
-    pub(super) queue: QueueView<T>,
+    pub(super) queue: sync::Arc<Shared<T>>,
     /// Producers never take this lock, and none of the user's code runs under it.
     state: Mutex<State<T>>,
     /// A copy of the machine's that needs no lock, since a collector looks before each element.
     stopped: AtomicBool,
     pub(super) settings: Settings,
-    /// Whether other tasks wait while the worker runs.
-    shares_executor: bool,
     #[cfg(feature = "stats")]
-    pub(super) exports: Option<Arc<Exports>>,
+    pub(super) exports: Option<Exports>,
 }
 
 impl<T> Control<T> {
     pub(super) fn new(
         queue: Consumer<T>,
-        machine: Machine<T>,
-        settings: Settings,
-        time: Timekeeping,
+        machine: Machine<T, Intake<T>>,
+        clock: Box<dyn Clock>,
     ) -> Arc<Self> {
-        let view = QueueView::of(&queue);
-        let shares_executor = matches!(time, Timekeeping::Task { .. });
-        let state = State::new(machine, settings, time, &view);
         let control = Arc::new(Self {
             #[cfg(feature = "stats")]
-            exports: state.exports.clone(),
-            queue: view,
-            state: Mutex::new(state),
+            exports: Exports::new(queue.shared()),
+            queue: sync::Arc::clone(queue.shared()),
+            settings: machine.settings,
+            state: Mutex::new(State::new(machine, clock)),
             stopped: AtomicBool::new(false),
-            settings,
-            shares_executor,
         });
-        control.update(|state| state.add_queue(queue, control.identity(), 0));
+        control.update(|state| state.add_queue(queue, control.identity(), 0, |_, _| {}));
         control
     }
 
@@ -77,14 +69,29 @@ impl<T> Control<T> {
         let (result, mut all_ran) = defer_wakes(|| {
             let mut state = lock(&self.state);
             let result = change(&mut state);
-            state.act_on_notices();
+            state.act_on_notices(|items, bytes| self.record_batch(items, bytes));
             self.stopped.store(state.machine.is_stopped(), Relaxed);
             result
         });
         while !all_ran {
-            all_ran = defer_wakes(|| lock(&self.state).notify_broken_waker()).1;
+            // A producer's waker has panicked, so its turn passes on.
+            let notify = |it: &Intake<T>| either!(it.queue().engine(), it => producers::notify_broken_waker(it));
+            all_ran = defer_wakes(|| lock(&self.state).machine.sources().for_each(notify)).1;
         }
         result
+    }
+
+    /// The same, for an event that concerns only the machine.
+    pub(super) fn tell<R>(&self, event: impl FnOnce(&mut Machine<T, Intake<T>>) -> R) -> R {
+        self.update(|state| event(&mut state.machine))
+    }
+
+    #[cfg_attr(not(feature = "stats"), allow(unused_variables))]
+    fn record_batch(&self, items: usize, bytes: usize) {
+        #[cfg(feature = "stats")]
+        self.exports
+            .as_ref()
+            .inspect(|it| it.record_batch(items, bytes));
     }
 
     pub(super) fn is_stopped(&self) -> bool {
@@ -93,39 +100,25 @@ impl<T> Control<T> {
 
     /// Stops a worker that cannot go on.
     pub(super) fn stop(&self) {
-        self.update(|state| {
-            state.close_queues();
-            state.machine.handle_stop();
-        });
+        self.tell(|machine| machine.handle_stop());
     }
 
-    /// Starts the shutdown of a worker whose handle is gone. Returns whether it is worth waiting for.
-    pub(super) fn orphan(&self) -> bool {
-        self.update(|state| {
-            state.close_queues();
-            state.machine.handle_orphaning()
-        })
-    }
-
-    /// Runs the user's code on the worker, and catches a panic in it.
+    /// Runs the user's code on the worker. A panic in it is caught and counted.
     pub(super) fn catch<R>(&self, call: impl FnOnce() -> R) -> std::thread::Result<R> {
-        catch_unwind(AssertUnwindSafe(|| as_worker(self.identity(), call)))
+        let result = catch_unwind(AssertUnwindSafe(|| as_worker(self.identity(), call)));
+        result.inspect_err(|_| self.tell(|machine| machine.totals.panics += 1))
     }
 
-    /// Like [`catch`](Self::catch), for a panic that is only counted.
+    /// Like [`catch`](Self::catch), for a panic whose payload nobody wants.
     pub(super) fn contain<R>(&self, call: impl FnOnce() -> R) -> Option<R> {
-        let panic = match self.catch(call) {
-            Ok(result) => return Some(result),
-            Err(panic) => panic,
-        };
-        self.count_panic();
         // Dropping the payload runs the user's code again.
-        mem::forget(self.catch(|| drop(panic)));
-        None
+        let discard = |panic| mem::forget(self.catch(|| drop(panic)));
+        self.catch(call).map_err(discard).ok()
     }
 
-    pub(super) fn count_panic(&self) {
-        self.update(|state| state.machine.handle_panic());
+    /// Drops something of the user's. Returns whether that did not panic.
+    pub(super) fn discard(&self, value: impl Sized) -> bool {
+        self.contain(|| drop(value)).is_some()
     }
 
     /// Whether the caller is inside [`catch`](Self::catch).
@@ -135,7 +128,7 @@ impl<T> Control<T> {
 
     /// An exporter or a source that is always ready must not starve the executor's other tasks.
     pub(super) async fn let_others_run(&self) {
-        let mut must_yield = self.shares_executor;
+        let mut must_yield = !self.settings.is_on_threads;
         poll_fn(|cx| {
             if !mem::take(&mut must_yield) {
                 return Poll::Ready(());

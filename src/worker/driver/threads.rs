@@ -5,97 +5,71 @@ use std::io;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::string::String;
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Weak};
 use std::task::{Context, Waker};
-use std::vec::Vec;
 
 use crate::sleep::ThreadWaker;
 use crate::sync::tuning::LONGEST_THREAD_START;
 use crate::sync::{Instant, Parker, const_thread_local, thread};
-use crate::worker::callbacks::Callbacks;
-use crate::worker::collector::{self, Collector};
-use crate::worker::control::{Control, Sleeper};
+use crate::worker::collector::{self, Parts};
+use crate::worker::control::{Control, Request};
 use crate::worker::exporter::AsyncExporter;
-use crate::worker::lane::{self, Reach};
+use crate::worker::lane::{self, ApplyVisit};
 
 const_thread_local! {
     /// The identity of the worker that this thread belongs to, or zero.
     static OWNER: Cell<usize> = Cell::new(0);
 }
 
-/// What a helper thread can do for a worker whose own threads may all be stuck.
-trait Help: Send + Sync {
-    fn hand_over(&self);
-
-    /// Times out the shutdown of a worker whose handle is gone.
-    fn finish_shutdown(&self);
-}
-
-struct Helper<T, E> {
-    control: Arc<Control<T>>,
-    /// Weak, since the worker ends when they are dropped.
-    callbacks: Weak<Callbacks<T, E>>,
-}
-
-impl<T: Send, E> Help for Helper<T, E> {
-    fn hand_over(&self) {
-        if let Some(callbacks) = self.callbacks.upgrade() {
-            callbacks.hand_over();
-        }
-    }
-
-    fn finish_shutdown(&self) {
-        let timeout = self.control.settings.drop_timeout;
-        let _ = self.control.shutdown(timeout).block(timeout);
-        self.hand_over();
-    }
-}
-
-pub(in crate::worker) struct Threads {
+pub(crate) struct Threads {
     name: String,
     owner: usize,
-    helper: AssertUnwindSafe<Arc<dyn Help>>,
+    /// Hands over for a worker whose own threads may all be stuck. If told to, it first times the shutdown.
+    help: AssertUnwindSafe<Arc<dyn Fn(bool) + Send + Sync>>,
 }
 
 impl Threads {
     /// Starts a lane for each of `makers`, and the collectors.
-    pub(in crate::worker) fn start<
-        T: Send + 'static,
-        X: AsyncExporter<T, Error: 'static> + 'static,
-    >(
+    pub(crate) fn start<T: Send + 'static, X: AsyncExporter<T, Error: 'static> + 'static>(
         name: String,
-        callbacks: Arc<Callbacks<T, X::Error>>,
-        collectors: Vec<Collector<T>>,
+        (callbacks, collectors): Parts<T, X::Error>,
         makers: impl Iterator<Item = impl FnOnce() -> X + Send + 'static>,
-        reach: Reach<X>,
+        apply_visit: ApplyVisit<X>,
     ) -> io::Result<Self> {
-        let control = &callbacks.control;
+        // Weak, since the worker ends when the callbacks are dropped.
+        let (control, weak) = (Arc::clone(&callbacks.control), Arc::downgrade(&callbacks));
+        let help = move |must_time: bool| {
+            let timeout = control.settings.drop_timeout;
+            let _ = must_time.then(|| Request::new(&control, Some(timeout)).block(timeout));
+            weak.upgrade().inspect(|callbacks| callbacks.hand_over());
+        };
         let threads = Self {
             name,
-            owner: control.identity(),
-            helper: AssertUnwindSafe(Arc::new(Helper {
-                control: Arc::clone(control),
-                callbacks: Arc::downgrade(&callbacks),
-            })),
+            owner: callbacks.control.identity(),
+            help: AssertUnwindSafe(Arc::new(help)),
         };
         let (starting, all_started) = channel::<()>();
-        let spawn_all = || -> io::Result<()> {
-            for (index, make) in makers.enumerate() {
-                let (control, callbacks) = (Arc::clone(control), Arc::clone(&callbacks));
-                let lane = move |waker| lane::run(index, waker, reach, make, callbacks);
-                let starting = starting.clone();
-                threads.spawn(move || run(&control, Sleeper::Lane(index), starting, lane))?;
-            }
-            if !collectors.is_empty() {
-                let (control, callbacks) = (Arc::clone(control), Arc::clone(&callbacks));
-                let runner = move |waker| collector::run(collectors, waker, callbacks);
-                let starting = starting.clone();
-                threads.spawn(move || run(&control, Sleeper::Collectors, starting, runner))?;
-            }
-            Ok(())
+        let share = || {
+            (
+                callbacks.control.clone(),
+                callbacks.clone(),
+                starting.clone(),
+            )
         };
-        spawn_all().inspect_err(|_| control.stop())?;
+        let stop = |_: &io::Error| callbacks.control.stop();
+        for (index, make) in makers.enumerate() {
+            let (control, callbacks, starting) = share();
+            let lane = move |waker| lane::run(index, waker, apply_visit, make, callbacks);
+            let work = move || run(&control, Some(index), starting, lane);
+            threads.spawn(work).inspect_err(stop)?;
+        }
+        if !collectors.is_empty() {
+            let (control, callbacks, starting) = share();
+            let runner = move |waker| collector::run(collectors, waker, callbacks);
+            let work = move || run(&control, None, starting, runner);
+            threads.spawn(work).inspect_err(stop)?;
+        }
         // A thread that is starting holds a lock in `std`, which a child forked now would need for its own.
         drop(starting);
         let _ = all_started.recv_timeout(LONGEST_THREAD_START);
@@ -103,24 +77,24 @@ impl Threads {
     }
 
     /// Whether the calling thread is one of these.
-    pub(in crate::worker) fn include_current(&self) -> bool {
+    pub(crate) fn include_current(&self) -> bool {
         OWNER.with(Cell::get) == self.owner
     }
 
     /// The hand-over of a stopped worker gets a thread of its own, since every lane may be stuck, and the
     /// caller must not be stuck in `on_failure`.
-    pub(in crate::worker) fn start_hand_over(&self) {
-        let helper = Arc::clone(&self.helper);
-        if self.spawn(move || helper.hand_over()).is_err() {
-            self.helper.hand_over();
+    pub(crate) fn start_hand_over(&self) {
+        let help = Arc::clone(&self.help);
+        if self.spawn(move || help(false)).is_err() {
+            self.help.0(false);
         }
     }
 
     /// Does what a drop would, for one on a thread that cannot wait. If no thread can be started, the
     /// worker's own keep the time whenever one is idle.
-    pub(in crate::worker) fn finish_shutdown_unwaited(&self) {
-        let helper = Arc::clone(&self.helper);
-        let _ = self.spawn(move || helper.finish_shutdown());
+    pub(crate) fn finish_shutdown_unwaited(&self) {
+        let help = Arc::clone(&self.help);
+        let _ = self.spawn(move || help(true));
     }
 
     /// The thread is detached: a join has no timeout, and a forked child must not touch it.
@@ -136,10 +110,10 @@ impl Threads {
     }
 }
 
-/// Runs the future that `start` makes on the calling thread.
+/// Runs the future that `start` makes on the calling thread, which is a `lane`'s or the collectors'.
 fn run<T, F: Future>(
     control: &Control<T>,
-    sleeper: Sleeper,
+    lane: Option<usize>,
     starting: Sender<()>,
     start: impl FnOnce(Waker) -> F,
 ) {
@@ -147,12 +121,9 @@ fn run<T, F: Future>(
     let parker = Parker::new();
     let waker = ThreadWaker::of(&parker);
     let mut future = pin!(start(waker.clone()));
-    while future
-        .as_mut()
-        .poll(&mut Context::from_waker(&waker))
-        .is_pending()
-    {
-        match control.update(|state| state.set_alarm(sleeper)) {
+    let mut context = Context::from_waker(&waker);
+    while future.as_mut().poll(&mut context).is_pending() {
+        match control.update(|state| state.set_alarm(lane)) {
             Some(alarm) => parker.park_timeout(alarm.saturating_duration_since(Instant::now())),
             None => parker.park(),
         }

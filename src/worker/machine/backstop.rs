@@ -188,18 +188,12 @@ impl<T> Backstop<T> {
         }
         // Going first keeps the order when an outage ends. If it always did, its failure could use up a
         // rate limit's only request for ever.
-        let odds = if is_idle && pacing.is_shutting_down() {
-            2
-        } else {
-            32
-        };
+        let is_hurried = is_idle && pacing.is_shutting_down();
+        let odds = if is_hurried { 2 } else { 32 };
         let first = self.suspects.iter().find(|(_, it)| !it.is_overtaken());
         let first = first.filter(|_| !(self.is_failing && pacing.one_in(odds)));
-        let (later, earlier) = (self.next_in_turn.., ..self.next_in_turn);
-        let mut in_turn = self
-            .suspects
-            .range(later)
-            .chain(self.suspects.range(earlier));
+        let later = self.suspects.range(self.next_in_turn..);
+        let mut in_turn = later.chain(self.suspects.range(..self.next_in_turn));
         let is_due = |it: &Suspect<T>| it.is_overtaken() && timers.has_fired(&it.next_probe);
         let chosen = first.or_else(|| in_turn.find(|(_, it)| is_idle || is_due(it)));
         self.crowded_out(pacing, timers)
@@ -226,9 +220,9 @@ impl<T> Backstop<T> {
     }
 
     pub(super) fn probe_succeeded(&mut self, id: SuspectId, pacing: &Pacing, timers: &mut Timers) {
+        let was_hunting = mem::take(&mut self.is_hunting);
         self.remove(id, timers);
         self.overtake(id, pacing, timers);
-        let was_hunting = mem::take(&mut self.is_hunting);
         self.false_alarms += u32::from(was_hunting && pacing.is_shutting_down());
     }
 

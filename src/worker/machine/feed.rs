@@ -9,31 +9,13 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::Duration;
 
-use super::batch::Cut;
+use super::source::{Backlog, BatchLimit, Cut, Source};
 use super::timers::{Owner, QueueId, Timer, Timers};
 
 /// A lull is this fraction of the delay.
 const LULL_DIVISOR: u32 = 8;
 /// The most delays that one queue runs. Items that get none of their own fall under an earlier one.
 const MOST_DELAYS: usize = 8;
-
-/// What a driver is to look for in a queue, and to signal if it comes later.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::worker) enum Awaited {
-    AnyItem,
-    /// Or as full a batch as waiting could make it.
-    FullBatch,
-}
-
-/// What the driver saw.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::worker) enum Sight {
-    Found,
-    TooFew,
-    Empty,
-    /// There will never be another item.
-    Finished,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
@@ -99,40 +81,41 @@ impl Feed {
         mark
     }
 
-    pub(super) fn awaited(&self, timers: &Timers) -> Awaited {
-        if self.delays.is_empty() || self.is_urgent(timers) {
-            Awaited::AnyItem
-        } else {
-            Awaited::FullBatch
-        }
-    }
-
     fn is_urgent(&self, timers: &Timers) -> bool {
         let oldest = self.delays.front();
         self.hurry_mark > self.batched || oldest.is_some_and(|(_, delay)| timers.has_fired(delay))
     }
 
-    /// Where this leaves the stage `Unseen`, the next look is for something else.
-    pub(super) fn handle_sight(&mut self, sight: Sight, timers: &mut Timers) {
-        let awaited = self.awaited(timers);
-        let lull_is_over = (self.lull.as_ref()).is_some_and(|lull| timers.has_fired(lull));
-        match sight {
-            Sight::Found if self.delays.is_empty() => {
+    /// Looks at the queue. Where this leaves the stage `Unseen`, the next look is for something else.
+    pub(super) fn look(
+        &mut self,
+        source: &mut impl Source,
+        limit: BatchLimit,
+        timers: &mut Timers,
+    ) {
+        let is_filling = !self.delays.is_empty() && !self.is_urgent(timers);
+        let lull_is_over = self.lull.as_ref().is_some_and(|it| timers.has_fired(it));
+        match source.look(if is_filling {
+            limit
+        } else {
+            BatchLimit::ONE_ITEM
+        }) {
+            Backlog::Enough if self.delays.is_empty() => {
                 self.start_delay(0, timers);
                 self.just_started = true;
             }
-            Sight::Found => self.stage = Stage::Due,
-            Sight::Empty if awaited == Awaited::FullBatch && lull_is_over => self.go_idle(timers),
-            Sight::Empty if awaited == Awaited::AnyItem => {
+            Backlog::Enough => self.stage = Stage::Due,
+            Backlog::Empty if is_filling && lull_is_over => self.go_idle(timers),
+            Backlog::Empty if !is_filling => {
                 self.go_idle(timers);
                 self.stage = Stage::Watched;
             }
-            Sight::Empty | Sight::TooFew => {
+            Backlog::Empty | Backlog::TooFew => {
                 self.stage = Stage::Watched;
                 self.just_started = false;
-                self.was_filling = awaited == Awaited::FullBatch;
+                self.was_filling = is_filling;
             }
-            Sight::Finished => {
+            Backlog::Finished => {
                 self.go_idle(timers);
                 self.stage = Stage::Finished;
             }
@@ -160,7 +143,7 @@ impl Feed {
         if !mem::take(&mut self.just_started) {
             self.start_delay(self.batched + older as u64, timers);
         }
-        while (self.delays.get(1)).is_some_and(|&(first_item, _)| first_item <= self.batched) {
+        while self.delays.get(1).is_some_and(|it| it.0 <= self.batched) {
             timers.cancel(&mut self.delays[0].1);
             self.delays.pop_front();
         }

@@ -19,9 +19,9 @@ use super::multiset::Multiset;
 use crate::worker::outcome::WorkerError;
 
 /// Numbers the calls, in the order that they were made.
-pub(in crate::worker) type CallId = u64;
+pub(crate) type CallId = u64;
 
-pub(in crate::worker) type Answer = Result<(), WorkerError>;
+pub(crate) type Answer = Result<(), WorkerError>;
 
 #[derive(Default)]
 pub(super) struct Flushes {
@@ -32,7 +32,7 @@ pub(super) struct Flushes {
     /// Flushes below this have their marks.
     pub(super) marked: CallId,
     /// Flushes below this have ended.
-    ended: CallId,
+    pub(super) ended: CallId,
     /// The flush of each mark that its queue has yet to reach.
     pub(super) unbatched: Multiset,
     /// The flush of each item in a batch, and of each failure that `on_failure` may yet hear of.
@@ -43,7 +43,7 @@ pub(super) struct Flushes {
     covered_losses: u64,
     /// How many of the items given up a caller has been told about.
     reported: u64,
-    /// What went wrong as the worker was ending.
+    /// What first went wrong in the last pass or the last hooks, for the shutdown to report.
     last_fault: Option<WorkerError>,
     last_fault_reported: bool,
     callers: BTreeMap<CallId, Caller>,
@@ -99,39 +99,33 @@ impl Flushes {
 
     /// A flush goes on without its caller. Returns whether this was the last to wait for a shutdown.
     pub(super) fn leave(&mut self, call: CallId) -> bool {
-        let was_shutdown = self
-            .callers
-            .remove(&call)
-            .is_some_and(|caller| caller.is_shutdown);
-        was_shutdown && !self.callers.values().any(|caller| caller.is_shutdown)
+        let caller = self.callers.remove(&call);
+        caller.is_some_and(|it| it.is_shutdown)
+            && !self.callers.values().any(|caller| caller.is_shutdown)
     }
 
     /// Flushes below this have every item in a batch.
     pub(super) fn batched(&self) -> CallId {
-        (self.unbatched.least().unwrap_or(self.marked)).min(self.asked)
+        self.asked
+            .min(self.unbatched.least().unwrap_or(self.marked))
     }
 
     /// Flushes below this have every item settled.
     pub(super) fn settled(&self) -> CallId {
-        (self.unsettled.least().unwrap_or(CallId::MAX)).min(self.batched())
+        self.batched()
+            .min(self.unsettled.least().unwrap_or(CallId::MAX))
     }
 
-    /// Fails the flushes in `calls`, when their time comes.
+    /// Fails the flushes in `calls`, when their time comes. If they have no end, it fails the shutdown too.
     pub(super) fn fail(&mut self, calls: Range<CallId>, fault: WorkerError) {
+        if calls.end == CallId::MAX {
+            self.last_fault.get_or_insert(fault);
+        }
         if !calls.is_empty() {
             for (_, caller) in self.callers.range_mut(calls) {
                 caller.fault = Some(fault);
             }
         }
-    }
-
-    /// Notes a failure of the last pass or the last hooks, for the shutdown to report.
-    pub(super) fn fail_last(&mut self, fault: WorkerError) {
-        self.last_fault.get_or_insert(fault);
-    }
-
-    pub(super) fn has_ended_all_below(&self, end: CallId) -> bool {
-        self.ended >= end
     }
 
     /// Ends the flushes below `end`. A `fault` overrides their own.
@@ -156,12 +150,12 @@ impl Flushes {
     pub(super) fn answer_after_end(&mut self, call: CallId, given_up: u64, was_stopped: bool) {
         let unanswered = self.callers.get_mut(&call).filter(|c| c.answer.is_none());
         if let Some(caller) = unanswered {
-            let unheard = (self.last_fault).filter(|_| !caller.last_fault_reported_at_call);
+            let unheard = self
+                .last_fault
+                .filter(|_| !caller.last_fault_reported_at_call);
+            let stopped = was_stopped.then_some(WorkerError::Stopped);
             self.last_fault_reported = true;
-            caller.answer(
-                given_up,
-                was_stopped.then_some(WorkerError::Stopped).or(unheard),
-            );
+            caller.answer(given_up, stopped.or(unheard));
         }
     }
 

@@ -5,10 +5,10 @@ use std::mem;
 use std::time::Duration;
 use std::vec::Vec;
 
-use super::batch::Load;
 use super::flushes::CallId;
 use super::retry::RetryLimits;
-use super::timers::{Owner, Timer, Timers};
+use super::source::Load;
+use super::timers::{FOR_EVER, Owner, Timer, Timers};
 
 /// Numbers a worker's jobs, in the order that they were cut.
 pub(super) type JobId = u64;
@@ -121,7 +121,7 @@ impl<T> Job<T> {
     ) -> bool {
         self.spent = self.spent.saturating_add(pause);
         self.failures <= limits.retries
-            && self.spent <= limits.time
+            && (self.spent <= limits.time || limits.time >= FOR_EVER)
             && !self.is_overdue(limits.time, timers)
     }
 }

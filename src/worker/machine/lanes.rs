@@ -2,49 +2,45 @@
 //!
 //! Between attempts a job waits with its queue, and any lane may make the next.
 
+use std::any::Any;
+use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 use std::vec::Vec;
 
-use super::Machine;
-use super::batch::{BatchLimit, Cut, Load, OWN_QUEUE};
-use super::feed::{Awaited, Sight, Stage};
 use super::flushes::CallId;
 use super::hand_over::Position;
 use super::job::JobId;
 use super::queue::Subject;
 use super::scheduler::Line;
+use super::source::{Load, Source};
 use super::timers::{FOR_EVER, Owner, QueueId, Timer, Timers};
+use super::{Machine, Notice};
 use crate::worker::logging::Warning;
-use crate::worker::outcome::WorkerError;
+use crate::worker::outcome::{ExportFailure, WorkerError};
 
 /// The shortest tick that a pending attempt is timed by.
 const TICK: Duration = Duration::from_millis(2);
 
-/// Each says which call must report on it before the lane asks for another.
-pub(in crate::worker) enum Command<T> {
-    /// Look at a queue: [`handle_sight`](Machine::handle_sight).
-    Look(QueueId, Awaited),
-    /// Move items out of a queue: [`handle_cut`](Machine::handle_cut).
-    Cut(QueueId, BatchLimit),
-    /// [`handle_attempt`](Machine::handle_attempt), which wants to know how long it took if `is_timed`.
+/// A call of the owner's, to be made on an exporter.
+pub(crate) type Visit = Arc<dyn Fn(&mut dyn Any) + Send + Sync>;
+
+/// What a lane is to do outside the lock.
+pub(crate) enum Command<T, S> {
+    /// [`handle_attempt`](Machine::handle_attempt) follows, and wants to know how long it took if `is_timed`.
     Export {
         items: Vec<T>,
         is_timed: bool,
     },
-    /// Needs no report.
-    Warn(Warning),
-    /// Run the `flush` hook: [`handle_flushed`](Machine::handle_flushed).
+    /// Run the `flush` hook. [`handle_hook`](Machine::handle_hook) follows.
     Flush,
-    /// The worker is drained or stopped, and only the last hooks are left.
+    Visit(Visit),
+    Warn(Warning),
+    /// Drop the queue of a key that is finished.
+    Drop(S),
+    /// The worker is drained or stopped, and only the hand-over and the last hooks are left.
     Finish,
-    Wait,
-}
-
-/// Why a call that is pending must be cancelled.
-pub(in crate::worker) enum Interruption {
-    Stopped,
-    TimedOut,
 }
 
 /// An export that is running.
@@ -78,113 +74,124 @@ impl Attempt {
 }
 
 #[derive(Default)]
-pub(super) struct Lane {
+pub(super) struct LaneState {
     pub(super) attempt: Option<Attempt>,
-    /// The queue that it is cutting a batch from.
-    serving: Option<(QueueId, Line)>,
+    pub(super) visits: VecDeque<Visit>,
     /// Its `flush` hook has run for the flushes below this, and it has sent none of their items since.
-    flushed: CallId,
+    pub(super) flushed: CallId,
     /// What `flushed` becomes when the hook that is running ends.
     flushing: CallId,
-    timeout: Timer,
+    /// The `export_timeout` of the call that is running.
+    pub(super) timeout: Timer,
 }
 
-impl Lane {
-    pub(super) fn flushed(&self) -> CallId {
-        self.flushed
-    }
-
-    /// The exporter has accepted items that `flush` covers.
-    pub(super) fn note_export(&mut self, flush: CallId) {
-        self.flushed = self.flushed.min(flush);
-    }
-}
-
-/// Finding work.
-impl<T> Machine<T> {
-    pub(in crate::worker) fn poll_lane(&mut self, lane: usize) -> Command<T> {
-        if self.is_stopped() {
-            return Command::Finish;
-        }
-        let serving = self.lanes[lane].serving.take();
-        if let Some(command) = serving.and_then(|(id, line)| self.begin_attempt(lane, id, line)) {
-            return command;
-        }
+impl<T, S: Source<Item = T>> Machine<T, S> {
+    /// `None` if there is nothing to do. `buffer` is an empty vector for a new batch.
+    pub(crate) fn poll_lane(&mut self, lane: usize, buffer: &mut Vec<T>) -> Option<Command<T, S>> {
         loop {
-            if let Some((id, awaited)) = self.poll_look() {
-                return Command::Look(id, awaited);
-            }
-            if let Some(warning) = self.poll_warning() {
-                return Command::Warn(warning);
+            self.look_at_queues();
+            let chore = self.retired.pop().map(Command::Drop);
+            let chore = chore.or_else(|| self.lanes[lane].visits.pop_front().map(Command::Visit));
+            if let Some(chore) = chore.or_else(|| self.poll_warning().map(Command::Warn)) {
+                return Some(chore);
             }
             // This comes before a flush, or overlapping flushes could prolong a shutdown without end.
-            if self.is_drained() {
-                return Command::Finish;
+            if self.is_over() {
+                return Some(Command::Finish);
             }
             if let Some(flush) = self.flush_below(lane, self.flushes.settled()) {
-                return flush;
+                return Some(flush);
             }
-            let Some((id, line)) = self.scheduler.pop(&self.timers) else {
-                return Command::Wait;
-            };
-            let is_retry_due = self
-                .queues
-                .get(&id)
-                .is_some_and(|it| it.ready_job(&self.timers).is_some());
-            if !is_retry_due && self.may_cut(id) {
-                self.lanes[lane].serving = Some((id, line));
-                return Command::Cut(id, self.settings.batch_limit);
-            } else if let Some(command) = self.begin_attempt(lane, id, line) {
+            let (id, line) = self.scheduler.pop(&self.timers)?;
+            if self.may_cut(id) && self.queues[&id].ready_job(&self.timers).is_none() {
+                self.cut(id, mem::take(buffer));
+            }
+            let command = self.serve(lane, id, line);
+            self.update_queue(id);
+            if command.is_some() {
                 return command;
             }
         }
     }
 
-    pub(in crate::worker) fn poll_warning(&mut self) -> Option<Warning> {
-        self.warnings.pop(self.is_stopped() || self.is_drained())
+    pub(crate) fn poll_warning(&mut self) -> Option<Warning> {
+        self.warnings.pop(self.is_over())
     }
 
-    /// The next queue to look at, which needs no lane.
-    pub(in crate::worker) fn poll_look(&mut self) -> Option<(QueueId, Awaited)> {
-        let id = self.unseen.pop_front()?;
-        let queue = self.queues.get_mut(&id).expect("only a look finishes it");
-        queue.is_listed_unseen = false;
-        Some((id, queue.feed.awaited(&self.timers)))
+    /// Why a lane's call, which is pending, must be cancelled.
+    pub(crate) fn poll_interruption<E>(&mut self, lane: usize) -> Option<ExportFailure<E>> {
+        if self.is_stopped() {
+            return Some(ExportFailure::Stopped);
+        }
+        let (lane, timers) = (&mut self.lanes[lane], &mut self.timers);
+        if let Some(attempt) = lane.attempt.as_mut().filter(|_| self.scheduler.has_keys) {
+            attempt.keep_time(timers);
+        }
+        timers
+            .has_fired(&lane.timeout)
+            .then_some(ExportFailure::TimedOut)
     }
 
-    fn flush_below(&mut self, lane: usize, end: CallId) -> Option<Command<T>> {
-        (self.lanes[lane].flushed < end).then(|| {
-            self.lanes[lane].flushing = end;
-            self.begin_call(lane);
+    /// Begins a hook on behalf of the flushes below `end`. A lane's last two do for all.
+    pub(crate) fn begin_hook(&mut self, lane: usize, end: CallId) {
+        self.lanes[lane].flushing = end;
+        self.start_timeout(lane);
+    }
+
+    pub(crate) fn handle_hook(&mut self, lane: usize, succeeded: bool) {
+        let lane = &mut self.lanes[lane];
+        self.timers.cancel(&mut lane.timeout);
+        let calls = mem::replace(&mut lane.flushed, lane.flushing)..lane.flushing;
+        if !succeeded {
+            self.flushes.fail(calls, WorkerError::HookFailed);
+        }
+    }
+
+    fn flush_below(&mut self, lane: usize, end: CallId) -> Option<Command<T, S>> {
+        (self.settings.has_hooks && self.lanes[lane].flushed < end).then(|| {
+            self.begin_hook(lane, end);
             Command::Flush
         })
     }
 
-    /// Serves a queue that has left its `line`, if it still has a request to make.
-    fn begin_attempt(&mut self, lane: usize, id: QueueId, line: Line) -> Option<Command<T>> {
-        let queue = self.queues.get_mut(&id)?;
-        queue.is_in_line = false;
-        let request = queue.choose(&mut self.pacing, &self.timers);
-        let command = request.map(|(subject, flush)| {
-            // An earlier flush must not wait for this request, so its hook comes first.
-            let hook = self.flush_below(lane, flush.min(self.flushes.batched()));
-            hook.unwrap_or_else(|| self.export(lane, id, line, subject, flush))
-        });
-        self.review(id);
-        command
+    fn start_timeout(&mut self, lane: usize) {
+        let timeout = self.settings.export_timeout;
+        self.lanes[lane].timeout = self.timers.start(Owner::Lane(lane), timeout);
     }
 
-    fn export(
-        &mut self,
-        lane: usize,
-        id: QueueId,
-        line: Line,
-        subject: Subject,
-        flush: CallId,
-    ) -> Command<T> {
-        self.begin_call(lane);
+    fn cut(&mut self, id: QueueId, buffer: Vec<T>) {
+        let (mut load, limit) = (Load::new(buffer), self.settings.batch_limit);
+        let queue = self.queues.get_mut(&id).expect("it may be cut");
+        let cut = queue.source.cut(&mut load, limit);
+        let flush = queue.next_flush(&self.flushes);
+        let is_full = cut.carrying || load.is_full(limit);
+        queue.feed.handle_cut(cut, is_full, &mut self.timers);
+        self.totals.held += cut.taken;
+        self.flushes.unsettled.insert(flush, load.items.len());
+        self.add_job(id, flush, load);
+    }
+
+    pub(super) fn add_job(&mut self, id: QueueId, flush: CallId, load: Load<T>) {
+        if let Some(queue) = self.queues.get_mut(&id).filter(|_| !load.items.is_empty()) {
+            let notice = Notice::Batched(load.items.len(), load.bytes);
+            self.notices.push_back(notice);
+            self.latest_job += 1;
+            queue.add_job(self.latest_job, flush, load);
+        }
+    }
+
+    /// Serves a queue that has left its `line`, if it still has a request to make.
+    fn serve(&mut self, lane: usize, id: QueueId, line: Line) -> Option<Command<T, S>> {
+        let queue = self.queues.get_mut(&id)?;
+        queue.is_in_line = false;
+        let (subject, flush) = queue.choose(&mut self.pacing, &self.timers)?;
+        // An earlier flush must not wait for this request, so its hook comes first.
+        if let Some(hook) = self.flush_below(lane, flush.min(self.flushes.batched())) {
+            return Some(hook);
+        }
+        self.start_timeout(lane);
         self.scheduler.begin_request(line, &mut self.timers);
-        let queue = self.queues.get_mut(&id).expect("it has a request");
+        let queue = self.queues.get_mut(&id)?;
         let (items, job, is_retry) = queue.begin(subject, &self.pacing, &mut self.timers);
         self.totals.retries += u64::from(is_retry);
         self.lanes[lane].attempt = Some(Attempt {
@@ -196,97 +203,9 @@ impl<T> Machine<T> {
             tick: Timer::default(),
             ticked: Duration::ZERO,
         });
-        let has_time_limit = self
-            .settings
-            .retry
-            .limits
-            .is_some_and(|it| it.time < FOR_EVER);
-        let is_timed = has_time_limit || self.scheduler.has_keys && self.settings.is_on_threads;
-        Command::Export { items, is_timed }
-    }
-
-    pub(in crate::worker) fn handle_sight(&mut self, id: QueueId, sight: Sight) {
-        let queue = self.queues.get_mut(&id).expect("it was looked at");
-        queue.feed.handle_sight(sight, &mut self.timers);
-        if queue.feed.stage == Stage::Finished {
-            self.unfinished -= 1;
-            if id == OWN_QUEUE && !self.passes.is_last_asked() {
-                self.notices.push_back(super::Notice::CloseQueues);
-                self.ask_for_last_pass();
-            }
-        }
-        self.review(id);
-    }
-
-    /// The lane that cut a batch goes on to serve its queue.
-    pub(in crate::worker) fn handle_cut(&mut self, id: QueueId, load: Load<T>, cut: Cut) {
-        let queue = self.queues.get_mut(&id).expect("it was cut");
-        let flush = queue.next_flush(&self.flushes);
-        let is_full = cut.carrying || load.is_full(self.settings.batch_limit);
-        queue.feed.handle_cut(cut, is_full, &mut self.timers);
-        self.totals.held += cut.taken;
-        self.flushes.unsettled.insert(flush, load.items.len());
-        self.add_job(id, flush, load);
-    }
-
-    pub(super) fn add_job(&mut self, id: QueueId, flush: CallId, load: Load<T>) {
-        if load.items.is_empty() {
-            return;
-        }
-        #[cfg(feature = "stats")]
-        self.notices.push_back(super::Notice::Batched {
-            items: load.items.len(),
-            bytes: load.bytes,
-        });
-        self.latest_job += 1;
-        let queue = self.queues.get_mut(&id).expect("the items are its own");
-        queue.add_job(self.latest_job, flush, load);
-    }
-}
-
-/// The exporter's calls.
-impl<T> Machine<T> {
-    /// Starts the `export_timeout` of a call. A command does this for itself.
-    pub(in crate::worker) fn begin_call(&mut self, lane: usize) {
-        self.end_call(lane);
-        let timeout = self.settings.export_timeout;
-        self.lanes[lane].timeout = self.timers.start(Owner::Lane(lane), timeout);
-    }
-
-    pub(super) fn end_call(&mut self, lane: usize) {
-        self.timers.cancel(&mut self.lanes[lane].timeout);
-    }
-
-    pub(in crate::worker) fn poll_interruption(&mut self, lane: usize) -> Option<Interruption> {
-        if self.is_stopped() {
-            return Some(Interruption::Stopped);
-        }
-        let Lane {
-            attempt, timeout, ..
-        } = &mut self.lanes[lane];
-        if let Some(attempt) = attempt.as_mut().filter(|_| self.scheduler.has_keys) {
-            attempt.keep_time(&mut self.timers);
-        }
-        self.timers
-            .has_fired(timeout)
-            .then_some(Interruption::TimedOut)
-    }
-
-    pub(in crate::worker) fn handle_flushed(&mut self, lane: usize, succeeded: bool) {
-        self.end_call(lane);
-        let record = &mut self.lanes[lane];
-        let calls = mem::replace(&mut record.flushed, record.flushing)..record.flushing;
-        if !succeeded {
-            self.flushes.fail(calls, WorkerError::HookFailed);
-        }
-    }
-
-    /// One of a lane's last two hooks has ended. The first does for every later flush too.
-    pub(in crate::worker) fn handle_last_hook(&mut self, lane: usize, succeeded: bool) {
-        self.lanes[lane].flushing = CallId::MAX;
-        self.handle_flushed(lane, succeeded);
-        if !succeeded {
-            self.flushes.fail_last(WorkerError::HookFailed);
-        }
+        let limits = self.settings.retry.limits;
+        let is_shared = self.scheduler.has_keys && self.settings.is_on_threads;
+        let is_timed = is_shared || limits.is_some_and(|it| it.time < FOR_EVER);
+        Some(Command::Export { items, is_timed })
     }
 }

@@ -2,39 +2,37 @@
 //!
 //! A pass notes the latest request as it begins, and so answers every flush made before it. It stores its
 //! items in the queue. If that refuses, being full or closed, the pass **stalls**: it marks the end of the
-//! queue. When the items before that mark are in batches, and there is room for another batch, the
-//! stalled passes get a **turn**: they are read straight into that batch, and stall again if it fills.
-//! So their items stay in order, and neither busy producers nor a close can shut them out.
+//! queue. When the items before that mark are in batches, and there is room for another batch, the stalled
+//! passes are read **directly** into that batch, and stall again if it fills. So their items stay in order,
+//! and neither busy producers nor a close can shut them out.
 
 use std::collections::VecDeque;
 use std::mem;
+use std::task::Poll;
 use std::time::Duration;
 use std::vec::Vec;
 
 use super::Machine;
-use super::batch::{BatchLimit, Load, OWN_QUEUE, Weighed};
 use super::flushes::CallId;
 use super::multiset::Multiset;
-use super::timers::{Owner, Timer, Timers};
+use super::source::{Load, Source, Weighed};
+use super::timers::{OWN_QUEUE, Owner, Timer, Timers};
 use crate::worker::outcome::WorkerError;
 
-/// The first three name a collector, and are reported on by
-/// [`handle_progress`](Machine::handle_progress).
+/// How a stretch of a pass is read.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::worker) enum CollectorCommand {
-    /// Begin a pass, and go on as for `Store`.
-    Begin(usize),
-    /// Read into the queue, for as long as it has places.
-    Store(usize),
-    /// Read into [`handle_collected`](Machine::handle_collected), for as long as that asks for more.
-    Read(usize),
-    Wait,
-    Finish,
+pub(crate) enum Stretch {
+    /// Begin the pass, and go on as for `IntoQueue`.
+    First,
+    /// For as long as the queue has places.
+    IntoQueue,
+    /// Into [`handle_collected`](Machine::handle_collected), for as long as that asks for more.
+    Direct,
 }
 
-/// Why a stretch of a pass ended.
+/// Why a stretch ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::worker) enum Progress {
+pub(crate) enum Progress {
     /// It was long enough that others should run.
     Paused,
     /// Also if the queue has closed, or the worker has stopped.
@@ -43,27 +41,31 @@ pub(in crate::worker) enum Progress {
 }
 
 pub(super) struct Passes<T> {
-    collectors: Vec<Collector>,
+    collectors: Vec<Schedule>,
     /// A pass is wanted that began after every call below this.
     asked: CallId,
-    is_last_asked: bool,
+    pub(super) is_last_asked: bool,
     /// Each collector's `answered`.
     answered: Multiset,
-    /// What the runner is to do, in order. `None` is the stalled passes' turn.
-    agenda: VecDeque<Option<CollectorCommand>>,
-    is_turn_on_agenda: bool,
-    /// Whether the runner has a command in hand.
+    /// What the runner is to do, in order. A direct stretch stands for every stalled pass.
+    agenda: VecDeque<(usize, Stretch)>,
+    is_direct_on_agenda: bool,
+    /// Whether the runner is in a stretch.
     pub(super) is_busy: bool,
     /// Each stalled pass's collector and mark, oldest first.
     stalled: VecDeque<(usize, u64)>,
-    turn: Option<Turn<T>>,
-    /// The item that did not fit the last turn's batch. It starts the next.
+    /// The batch that they are being read into, and the first flush that covers it.
+    direct: Option<(Load<T>, CallId)>,
+    /// The item that did not fit the last such batch. It starts the next.
     carried: Option<Weighed<T>>,
 }
 
 #[derive(Default)]
-struct Collector {
-    period: Timer,
+struct Schedule {
+    period: Duration,
+    timer: Timer,
+    /// When the timer should fire, from the worker's start.
+    due: Duration,
     is_period_over: bool,
     /// Whether a pass is on the agenda or in progress.
     is_active: bool,
@@ -74,18 +76,13 @@ struct Collector {
     has_panicked: bool,
 }
 
-/// The batch that stalled passes are being read into.
-struct Turn<T> {
-    load: Load<T>,
-    limit: BatchLimit,
-    flush: CallId,
-}
-
 impl<T> Passes<T> {
     pub(super) fn new(periods: &[Duration], timers: &mut Timers) -> Self {
-        let start = |(index, &period)| Collector {
-            period: timers.start(Owner::Collector(index), period),
-            ..Collector::default()
+        let start = |(index, &period)| Schedule {
+            period,
+            timer: timers.start(Owner::Collector(index), period),
+            due: period,
+            ..Schedule::default()
         };
         let mut answered = Multiset::default();
         answered.insert(0, periods.len());
@@ -95,10 +92,10 @@ impl<T> Passes<T> {
             is_last_asked: false,
             answered,
             agenda: VecDeque::new(),
-            is_turn_on_agenda: false,
+            is_direct_on_agenda: false,
             is_busy: false,
             stalled: VecDeque::new(),
-            turn: None,
+            direct: None,
             carried: None,
         }
     }
@@ -112,8 +109,23 @@ impl<T> Passes<T> {
         }
     }
 
-    pub(super) fn end_period(&mut self, index: usize) {
-        self.collectors[index].is_period_over = true;
+    pub(super) fn ask_for_last(&mut self, end: CallId, timers: &mut Timers) {
+        self.is_last_asked = false;
+        self.ask(end);
+        self.is_last_asked = true;
+        for collector in &mut self.collectors {
+            timers.cancel(&mut collector.timer);
+        }
+    }
+
+    /// Periods keep to a grid, and skip the times that they miss. A timer that seems early runs on another
+    /// clock than `now`, such as one that a test has paused.
+    pub(super) fn end_period(&mut self, index: usize, now: Duration, timers: &mut Timers) {
+        let collector = &mut self.collectors[index];
+        let late = now.saturating_sub(collector.due).as_nanos() % collector.period.as_nanos();
+        let wait = collector.period - Duration::from_nanos(late as u64);
+        collector.timer = timers.start(Owner::Collector(index), wait);
+        (collector.due, collector.is_period_over) = (now + wait, true);
         self.schedule(index);
     }
 
@@ -122,50 +134,89 @@ impl<T> Passes<T> {
         let is_wanted =
             collector.answered < self.asked || collector.is_period_over && !self.is_last_asked;
         if is_wanted && !mem::replace(&mut collector.is_active, true) {
-            self.agenda.push_back(Some(CollectorCommand::Begin(index)));
+            self.agenda.push_back((index, Stretch::First));
         }
     }
 
-    pub(super) fn is_last_asked(&self) -> bool {
-        self.is_last_asked
-    }
-
-    pub(super) fn are_done(&self) -> bool {
-        self.answered
-            .least()
-            .is_none_or(|least| least >= self.asked)
-    }
-
-    /// Flushes below this have had their passes. `next` is the number of the next call.
-    pub(super) fn markable(&self, next: CallId) -> CallId {
-        let behind = self.answered.least().filter(|&least| least < self.asked);
-        behind.unwrap_or(next)
+    /// The first call that is still owed a pass.
+    pub(super) fn first_unanswered(&self) -> Option<CallId> {
+        self.answered.least().filter(|&least| least < self.asked)
     }
 
     /// The items that have been read for a batch, and are in none yet.
     pub(super) fn take_collected(&mut self) -> impl Iterator<Item = Vec<T>> + use<T> {
         let carried = self.carried.take().map(|(item, _)| Vec::from([item]));
-        let turn = self.turn.take().map(|turn| turn.load.items);
-        turn.into_iter().chain(carried)
+        let direct = self.direct.take().map(|(load, _)| load.items);
+        direct.into_iter().chain(carried)
     }
 }
 
-impl<T> Machine<T> {
+impl<T, S: Source<Item = T>> Machine<T, S> {
+    /// A collector, and how to read it. `None` once the worker is drained or stopped.
+    pub(crate) fn poll_collector(&mut self) -> Poll<Option<(usize, Stretch)>> {
+        if self.is_over() {
+            return Poll::Ready(None);
+        }
+        let next = self.next_stretch();
+        if let Some((index, Stretch::First)) = next {
+            let collector = &mut self.passes.collectors[index];
+            (collector.answering, collector.is_period_over) = (self.passes.asked, false);
+        }
+        self.passes.is_busy = next.is_some();
+        self.update_queue(OWN_QUEUE);
+        next.map_or(Poll::Pending, |next| Poll::Ready(Some(next)))
+    }
+
+    /// Takes an item that was read directly. Returns whether there is room for another.
+    pub(crate) fn handle_collected(&mut self, item: Weighed<T>) -> bool {
+        self.totals.held += 1;
+        if self.is_stopped() {
+            self.leave_over_last(Vec::from([item.0]));
+            return false;
+        }
+        self.add_directly(item);
+        self.has_direct_room()
+    }
+
+    /// `has_panicked` says that the stretch missed an element, or the rest of its source.
+    pub(crate) fn handle_stretch(&mut self, index: usize, progress: Progress, has_panicked: bool) {
+        self.passes.is_busy = false;
+        if self.is_stopped() {
+            // It may have filled a place after the queue was swept.
+            return self.sweep_again();
+        }
+        let passes = &mut self.passes;
+        passes.collectors[index].has_panicked |= has_panicked;
+        if passes.direct.is_some() && progress != Progress::Paused {
+            passes.stalled.pop_front();
+        }
+        match progress {
+            Progress::Paused if passes.direct.is_some() => {}
+            Progress::Paused => passes.agenda.push_back((index, Stretch::IntoQueue)),
+            Progress::OutOfRoom => {
+                let own = self
+                    .queues
+                    .get_mut(&OWN_QUEUE)
+                    .expect("it is never removed");
+                passes
+                    .stalled
+                    .push_back((index, own.feed.mark(own.source.stored())));
+            }
+            Progress::SourceEnded => self.end_pass(index),
+        }
+        self.update_queue(OWN_QUEUE);
+    }
+
+    /// Whether an idle runner should ask for a stretch.
+    pub(crate) fn has_collector_work(&self) -> bool {
+        self.is_over() || !self.passes.agenda.is_empty() || self.may_read_directly()
+    }
+
     pub(super) fn ask_for_last_pass(&mut self) {
         // It takes a call's number, so that it is later than any pass in progress.
         self.flushes.next += 1;
-        self.passes.is_last_asked = false;
-        self.passes.ask(self.flushes.next);
-        self.passes.is_last_asked = true;
-        for collector in &mut self.passes.collectors {
-            self.timers.cancel(&mut collector.period);
-        }
-    }
-
-    /// The stalled pass whose mark the queue has reached, if there is one.
-    fn first_stalled(&self) -> Option<usize> {
-        let &(collector, mark) = self.passes.stalled.front()?;
-        (mark <= self.queues[&OWN_QUEUE].feed.batched).then_some(collector)
+        self.passes
+            .ask_for_last(self.flushes.next, &mut self.timers);
     }
 
     /// Whether the next batch must be left to the stalled passes. Not while the runner is busy with
@@ -174,145 +225,71 @@ impl<T> Machine<T> {
         !self.passes.is_busy && self.first_stalled().is_some()
     }
 
-    fn room_for_turn(&self) -> Option<BatchLimit> {
-        let has_room = self.queues[&OWN_QUEUE].has_room_for_job(&self.timers);
-        self.first_stalled()
-            .filter(|_| has_room)
-            .map(|_| self.settings.batch_limit)
+    /// The stalled pass whose mark the queue has reached, if there is one.
+    fn first_stalled(&self) -> Option<usize> {
+        let &(collector, mark) = self.passes.stalled.front()?;
+        (mark <= self.queues[&OWN_QUEUE].feed.batched).then_some(collector)
     }
 
-    /// Whether an idle runner should ask for a command.
-    pub(in crate::worker) fn has_collector_work(&self) -> bool {
-        let is_over = self.is_stopped() || self.is_drained();
-        is_over || !self.passes.agenda.is_empty() || self.room_for_turn().is_some()
+    fn may_read_directly(&self) -> bool {
+        self.first_stalled().is_some() && self.queues[&OWN_QUEUE].has_room_for_job(&self.timers)
     }
 
-    pub(in crate::worker) fn poll_collector(&mut self) -> CollectorCommand {
-        if self.is_stopped() || self.is_drained() {
-            return CollectorCommand::Finish;
-        }
-        let command = self.next_on_agenda();
-        if let CollectorCommand::Begin(index) = command {
-            let collector = &mut self.passes.collectors[index];
-            (collector.answering, collector.is_period_over) = (self.passes.asked, false);
-        }
-        self.passes.is_busy = command != CollectorCommand::Wait;
-        self.review(OWN_QUEUE);
-        command
-    }
-
-    fn next_on_agenda(&mut self) -> CollectorCommand {
-        if self.room_for_turn().is_some() && !mem::replace(&mut self.passes.is_turn_on_agenda, true)
-        {
-            self.passes.agenda.push_back(None);
-        }
+    fn next_stretch(&mut self) -> Option<(usize, Stretch)> {
         loop {
-            if let Some(turn) = &self.passes.turn {
-                let has_room = self.passes.carried.is_none() && !turn.load.is_full(turn.limit);
-                match self.first_stalled().filter(|_| has_room) {
-                    Some(collector) => return CollectorCommand::Read(collector),
-                    None => self.end_turn(),
+            if let Some(index) = self.first_stalled().filter(|_| self.has_direct_room()) {
+                return Some((index, Stretch::Direct));
+            } else if let Some((load, flush)) = self.set_direct(None) {
+                self.add_job(OWN_QUEUE, flush, load);
+            }
+            if self.may_read_directly() && !mem::replace(&mut self.passes.is_direct_on_agenda, true)
+            {
+                self.passes.agenda.push_back((0, Stretch::Direct));
+            }
+            let next = self.passes.agenda.pop_front()?;
+            if next.1 != Stretch::Direct {
+                return Some(next);
+            }
+            self.passes.is_direct_on_agenda = false;
+            if self.may_read_directly() {
+                self.set_direct(Some((Load::new(Vec::new()), self.flushes.marked)));
+                if let Some(item) = self.passes.carried.take() {
+                    self.add_directly(item);
                 }
-                return self.next_on_agenda();
-            }
-            match self.passes.agenda.pop_front() {
-                Some(Some(command)) => return command,
-                Some(None) => self.begin_turn(),
-                None => return CollectorCommand::Wait,
             }
         }
     }
 
-    fn begin_turn(&mut self) {
-        self.passes.is_turn_on_agenda = false;
-        let Some(limit) = self.room_for_turn() else {
-            return;
-        };
-        self.own_queue().is_collecting = true;
-        let (mut load, flush) = (Load::new(Vec::new()), self.flushes.marked);
-        self.passes.carried = self
-            .passes
-            .carried
-            .take()
-            .and_then(|item| load.add(item, limit));
-        self.flushes.unsettled.insert(flush, load.items.len());
-        self.passes.turn = Some(Turn { load, limit, flush });
+    /// Returns the batch that this one replaces.
+    fn set_direct(&mut self, batch: Option<(Load<T>, CallId)>) -> Option<(Load<T>, CallId)> {
+        self.queues.get_mut(&OWN_QUEUE)?.is_collecting = batch.is_some();
+        mem::replace(&mut self.passes.direct, batch)
     }
 
-    fn end_turn(&mut self) {
-        let Turn { load, flush, .. } = self.passes.turn.take().expect("a turn has begun");
-        self.own_queue().is_collecting = false;
-        self.add_job(OWN_QUEUE, flush, load);
+    fn has_direct_room(&self) -> bool {
+        let has_room = |(load, _): &(Load<T>, _)| !load.is_full(self.settings.batch_limit);
+        self.passes.carried.is_none() && self.passes.direct.as_ref().is_some_and(has_room)
     }
 
-    /// Takes an item that was read in a turn. Returns whether there is room for another.
-    pub(in crate::worker) fn handle_collected(&mut self, item: Weighed<T>) -> bool {
-        self.totals.held += 1;
-        let Some(turn) = &mut self.passes.turn else {
-            self.surrender(Vec::from([item.0]));
-            return false;
-        };
-        self.passes.carried = turn.load.add(item, turn.limit);
+    fn add_directly(&mut self, item: Weighed<T>) {
+        let (load, flush) = self.passes.direct.as_mut().expect("a batch has been begun");
+        self.passes.carried = load.add(item, self.settings.batch_limit);
         let is_added = self.passes.carried.is_none();
-        (self.flushes.unsettled).insert(turn.flush, usize::from(is_added));
-        is_added && !turn.load.is_full(turn.limit)
-    }
-
-    /// The pass in progress has missed an element, or the rest of its source.
-    pub(in crate::worker) fn handle_collector_panic(&mut self, index: usize) {
-        self.passes.collectors[index].has_panicked = true;
-        self.handle_panic();
-    }
-
-    /// Reports on a command for the collector `index`. The queue now has `stored` items.
-    pub(in crate::worker) fn handle_progress(
-        &mut self,
-        index: usize,
-        progress: Progress,
-        stored: usize,
-    ) {
-        self.passes.is_busy = false;
-        if self.is_stopped() {
-            // It may have filled a place after the queue was swept.
-            return self.sweep_again();
-        }
-        let is_turn = self.passes.turn.is_some();
-        if is_turn && progress != Progress::Paused {
-            self.passes.stalled.pop_front();
-        }
-        match progress {
-            Progress::Paused if is_turn => {}
-            Progress::Paused => {
-                (self.passes.agenda).push_back(Some(CollectorCommand::Store(index)))
-            }
-            Progress::OutOfRoom => {
-                let mark = self.own_queue().feed.mark(stored);
-                self.passes.stalled.push_back((index, mark));
-            }
-            Progress::SourceEnded => self.end_pass(index),
-        }
-        self.review(OWN_QUEUE);
+        self.flushes.unsettled.insert(*flush, is_added.into());
     }
 
     fn end_pass(&mut self, index: usize) {
         let passes = &mut self.passes;
         let collector = &mut passes.collectors[index];
-        let mut calls =
-            mem::replace(&mut collector.answered, collector.answering)..collector.answering;
-        passes.answered.remove(calls.start, 1);
-        passes.answered.insert(calls.end, 1);
+        let (start, end) = (collector.answered, collector.answering);
+        (collector.answered, collector.is_active) = (end, false);
+        passes.answered.remove(start, 1);
+        passes.answered.insert(end, 1);
         if mem::take(&mut collector.has_panicked) {
-            if passes.is_last_asked && calls.end == passes.asked {
-                self.flushes.fail_last(WorkerError::CollectorPanicked);
-                calls.end = CallId::MAX;
-            }
+            let is_last = passes.is_last_asked && end == passes.asked;
+            let calls = start..if is_last { CallId::MAX } else { end };
             self.flushes.fail(calls, WorkerError::CollectorPanicked);
         }
-        collector.is_active = false;
         passes.schedule(index);
-    }
-
-    fn own_queue(&mut self) -> &mut super::Queue<T> {
-        (self.queues.get_mut(&OWN_QUEUE)).expect("it is never removed")
     }
 }

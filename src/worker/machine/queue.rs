@@ -1,4 +1,4 @@
-//! One queue's jobs: which request it makes next, and what follows from the outcome.
+//! One queue's jobs, and which request it makes next.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -6,13 +6,13 @@ use std::time::Duration;
 use std::vec::Vec;
 
 use super::backstop::{Backstop, SuspectId};
-use super::batch::Load;
 use super::feed::Feed;
 use super::flushes::{CallId, Flushes};
 use super::job::{Job, JobId, JobState};
-use super::retry::{FailureKind, Outcome, Pacing};
+use super::retry::Pacing;
 use super::scheduler::Standing;
-use super::timers::{Owner, QueueId, Timer, Timers};
+use super::source::{Load, Source};
+use super::timers::{QueueId, Timer, Timers};
 
 /// What a request sends.
 #[derive(Clone, Copy)]
@@ -23,16 +23,9 @@ pub(super) enum Subject {
     Probe(SuspectId, bool),
 }
 
-/// What becomes of the items that an attempt did not send.
-pub(super) enum Fate<T> {
-    /// There are none, or the attempt's failure says nothing about the backend.
-    Kept,
-    Failed,
-    GivenUp(Vec<T>),
-}
-
-pub(super) struct Queue<T> {
+pub(super) struct Queue<T, S> {
     pub(super) id: QueueId,
+    pub(super) source: S,
     pub(super) feed: Feed,
     /// The marks that it has yet to reach, each with the first flush that waits for it.
     marks: VecDeque<(u64, CallId)>,
@@ -41,14 +34,14 @@ pub(super) struct Queue<T> {
     pub(super) backstop: Backstop<T>,
     /// The most jobs that it may have, and the most requests in flight.
     slots: usize,
-    requests: usize,
+    pub(super) requests: usize,
     /// Whether collectors are filling a batch, which has a slot already.
     pub(super) is_collecting: bool,
     /// What was left of a job's backoff when its last item went, and the pauses that came before.
-    backoff: Timer,
-    backoffs: u32,
+    pub(super) backoff: Timer,
+    pub(super) backoffs: u32,
     /// With no clock, the longest of these cannot be told, so all must fire.
-    server_pauses: Vec<Timer>,
+    pub(super) server_pauses: Vec<Timer>,
     /// Attempts that have failed since one last sent anything.
     pub(super) failing: u64,
     /// Runs from the first of those until they deserve a warning.
@@ -60,11 +53,11 @@ pub(super) struct Queue<T> {
     pub(super) is_in_line: bool,
 }
 
-impl<T> Queue<T> {
+impl<T, S: Source<Item = T>> Queue<T, S> {
     pub(super) fn new(
         id: QueueId,
+        source: S,
         max_delay: Duration,
-        byte_budget: usize,
         slots: usize,
         standing: Standing,
     ) -> Self {
@@ -73,7 +66,8 @@ impl<T> Queue<T> {
             feed: Feed::new(id, max_delay),
             marks: VecDeque::new(),
             jobs: VecDeque::new(),
-            backstop: Backstop::new(byte_budget),
+            backstop: Backstop::new(source.byte_budget()),
+            source,
             slots,
             requests: 0,
             is_collecting: false,
@@ -88,9 +82,9 @@ impl<T> Queue<T> {
         }
     }
 
-    /// Makes the next flush to be marked wait for the `stored` items now in the queue.
-    pub(super) fn mark(&mut self, stored: usize, flushes: &mut Flushes) {
-        let mark = self.feed.mark(stored);
+    /// Makes the next flush to be marked wait for the items now in the queue.
+    pub(super) fn mark(&mut self, flushes: &mut Flushes) {
+        let mark = self.feed.mark(self.source.stored());
         if mark > self.marks.back().map_or(self.feed.batched, |last| last.0) {
             self.marks.push_back((mark, flushes.marked));
             flushes.unbatched.insert(flushes.marked, 1);
@@ -184,7 +178,7 @@ impl<T> Queue<T> {
         }
     }
 
-    fn index_of(&self, job: JobId) -> usize {
+    pub(super) fn index_of(&self, job: JobId) -> usize {
         self.jobs.partition_point(|other| other.id < job)
     }
 
@@ -203,146 +197,6 @@ impl<T> Queue<T> {
             if is_patient && pacing.settings.limits.is_none() {
                 timers.reset(&mut job.deadline);
             }
-        }
-    }
-}
-
-/// The end of a request.
-impl<T> Queue<T> {
-    /// `marked` items have been sent or rejected.
-    pub(super) fn end(
-        &mut self,
-        subject: Subject,
-        mut outcome: Outcome<T>,
-        marked: usize,
-        pacing: &mut Pacing,
-        timers: &mut Timers,
-    ) -> Fate<T> {
-        self.requests -= 1;
-        if outcome.sent > 0 {
-            self.backoffs = 0;
-        }
-        if let Some(pause) = &mut outcome.server_pause {
-            *pause = pacing.server_pause(*pause);
-            self.server_pauses.retain(|pause| !timers.has_fired(pause));
-            self.server_pauses
-                .push(timers.start(Owner::Queue(self.id), *pause));
-        }
-        let (id, accused) = match subject {
-            Subject::Job(id, accused) => (id, accused),
-            Subject::Probe(id, was_idle) => {
-                return self.end_probe(id, was_idle, outcome, pacing, timers);
-            }
-        };
-        if outcome.sent > 0 {
-            self.backstop.job_succeeded(accused, pacing, timers);
-        }
-        let index = self.index_of(id);
-        let fate = self.end_attempt(index, outcome, marked, pacing, timers);
-        if self.jobs[index].items.is_empty() {
-            let mut job = self.jobs.remove(index).expect("it was just used");
-            timers.reset(&mut job.deadline);
-            if let JobState::BackingOff(backoff) = job.state {
-                timers.cancel(&mut self.backoff);
-                (self.backoff, self.backoffs) = (backoff, job.backoffs);
-            }
-        }
-        fate
-    }
-
-    fn end_attempt(
-        &mut self,
-        index: usize,
-        outcome: Outcome<T>,
-        marked: usize,
-        pacing: &mut Pacing,
-        timers: &mut Timers,
-    ) -> Fate<T> {
-        let (job, unsent) = (&mut self.jobs[index], outcome.unsent);
-        let is_searching =
-            job.failing_together > 0 && outcome.failure.is_none() && marked == outcome.sent;
-        job.state = JobState::Ready;
-        job.spent = job.spent.saturating_add(outcome.took);
-        job.failing_together = job.failing_together.saturating_sub(outcome.sent);
-        if marked > 0 {
-            job.backoffs = 0;
-            if !is_searching {
-                job.renew(timers);
-            }
-        }
-        let Some(failure) = outcome.failure else {
-            return Fate::Kept;
-        };
-        job.failures = job.failures.saturating_add(1);
-        let (limits, count) = (pacing.settings.limits, unsent.len());
-        let pause = outcome
-            .server_pause
-            .unwrap_or_else(|| pacing.backoff(job.backoffs));
-        let may_retry = match failure {
-            FailureKind::Transient => limits.is_none_or(|it| job.may_retry(pause, it, timers)),
-            FailureKind::Panic => limits.is_none(),
-            FailureKind::Split | FailureKind::Permanent => false,
-        };
-        // An item is blamed only for the failure of a request that had no other.
-        let is_halved = count > usize::from(marked == 0)
-            && (failure == FailureKind::Split || failure == FailureKind::Panic && may_retry);
-        let fate = if is_halved {
-            job.renew(timers);
-            job.split(unsent);
-            Fate::Kept
-        } else if failure == FailureKind::Transient && may_retry && count > 0 {
-            job.put_back(unsent);
-            let has_narrowed = limits.is_none() && self.backstop.search(job, count, pacing, timers);
-            if has_narrowed && pacing.is_shutting_down() {
-                return Fate::Failed;
-            }
-            Fate::Failed
-        } else {
-            job.renew(timers);
-            Fate::GivenUp(unsent)
-        };
-        if may_retry {
-            // Halving after a panic is progress, so its pauses stay short.
-            job.backoffs = job.backoffs.saturating_add((!is_halved).into());
-            if outcome.server_pause.is_none() {
-                job.state = JobState::BackingOff(timers.start(Owner::Queue(self.id), pause));
-            }
-        } else {
-            job.backoffs = 0;
-        }
-        fate
-    }
-
-    fn end_probe(
-        &mut self,
-        id: SuspectId,
-        was_idle: bool,
-        outcome: Outcome<T>,
-        pacing: &mut Pacing,
-        timers: &mut Timers,
-    ) -> Fate<T> {
-        let backstop = &mut self.backstop;
-        if outcome.sent > 0 {
-            backstop.probe_succeeded(id, pacing, timers);
-            self.jobs.iter_mut().for_each(|job| job.renew(timers));
-            return Fate::Kept;
-        }
-        let may_pass =
-            outcome.failure == Some(FailureKind::Transient) && !outcome.unsent.is_empty();
-        if !may_pass || backstop.is_hopeless(id, pacing, timers) {
-            backstop.remove(id, timers);
-            return Fate::GivenUp(outcome.unsent);
-        }
-        let owner = Owner::Queue(self.id);
-        let was_expected =
-            backstop.probe_failed(id, was_idle, outcome.unsent, owner, pacing, timers);
-        // After a server's pause, one that is still first in the order goes first again.
-        let yields = !was_idle && (was_expected || outcome.server_pause.is_none());
-        backstop.accused = yields.then_some(id);
-        if was_expected {
-            Fate::Kept
-        } else {
-            Fate::Failed
         }
     }
 }

@@ -9,39 +9,39 @@ use super::timers::FOR_EVER;
 const LONGEST_SERVER_PAUSE: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::worker) struct RetrySettings {
+pub(crate) struct RetrySettings {
     /// `None` for the default rule, which gives no batch up.
-    pub(in crate::worker) limits: Option<RetryLimits>,
+    pub(crate) limits: Option<RetryLimits>,
     /// How long the default rule retries a batch whole.
-    pub(in crate::worker) patience: Duration,
-    pub(in crate::worker) first_backoff: Duration,
-    pub(in crate::worker) longest_backoff: Duration,
+    pub(crate) patience: Duration,
+    pub(crate) first_backoff: Duration,
+    pub(crate) longest_backoff: Duration,
 }
 
 /// How often, and for how long, a batch may be tried again.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::worker) struct RetryLimits {
+pub(crate) struct RetryLimits {
     /// `u32::MAX` is no limit.
-    pub(in crate::worker) retries: u32,
-    pub(in crate::worker) time: Duration,
+    pub(crate) retries: u32,
+    pub(crate) time: Duration,
 }
 
 /// How an attempt ended, and what became of each of its items.
-pub(in crate::worker) struct Outcome<T> {
-    pub(in crate::worker) sent: usize,
-    pub(in crate::worker) lost: usize,
-    pub(in crate::worker) rejected: Vec<T>,
-    pub(in crate::worker) unsent: Vec<T>,
+pub(crate) struct Outcome<T> {
+    pub(crate) sent: usize,
+    pub(crate) lost: usize,
+    pub(crate) rejected: Vec<T>,
+    pub(crate) unsent: Vec<T>,
     /// `None` if it succeeded.
-    pub(in crate::worker) failure: Option<FailureKind>,
-    pub(in crate::worker) server_pause: Option<Duration>,
+    pub(crate) failure: Option<FailureKind>,
+    pub(crate) server_pause: Option<Duration>,
     /// Zero unless the machine asked for the attempt to be timed.
-    pub(in crate::worker) took: Duration,
+    pub(crate) took: Duration,
 }
 
 /// A failure, as the user's `split_if` and `retry_if` read it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::worker) enum FailureKind {
+pub(crate) enum FailureKind {
     Transient,
     /// The batch is too large, or has a bad item.
     Split,

@@ -1,6 +1,9 @@
 //! The machine alone, under any order of events, against a plain account of every item.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+use std::task::Poll;
 use std::time::Duration;
 use std::vec::Vec;
 
@@ -30,8 +33,8 @@ enum Event {
     Step(usize, Reply),
     /// The lane's call is still pending.
     Pend(usize),
-    /// A key's producer closes its queue. The key's next item gets a new one.
-    Close(usize),
+    /// A key's producer goes, and says whether it closes the queue first.
+    Release(usize, bool),
     Collect,
     Fire(usize),
     Flush,
@@ -56,7 +59,7 @@ fn event() -> impl Strategy<Value = Event> {
         60 => (0..QUEUES, 1..6_u8).prop_map(|(queue, items)| Event::Put(queue, items)),
         400 => (0..LANES, reply).prop_map(|(lane, reply)| Event::Step(lane, reply)),
         20 => (0..LANES).prop_map(Event::Pend),
-        5 => (1..QUEUES).prop_map(Event::Close),
+        5 => (1..QUEUES, any::<bool>()).prop_map(|(key, closes)| Event::Release(key, closes)),
         40 => Just(Event::Collect),
         200 => (0..8_usize).prop_map(Event::Fire),
         20 => Just(Event::Flush),
@@ -84,13 +87,14 @@ fn settings() -> impl Strategy<Value = Settings> {
     });
     let batch_limit = (1..7_usize, prop_oneof![1..12_usize, Just(usize::MAX)]);
     let batch_limit = batch_limit.prop_map(|(items, bytes)| BatchLimit { items, bytes });
-    (1..=LANES, batch_limit, delay, retry, time()).prop_map(
-        |(lanes, batch_limit, max_delay, retry, export_timeout)| Settings {
+    (1..=LANES, batch_limit, delay, retry, time(), any::<bool>()).prop_map(
+        |(lanes, batch_limit, max_delay, retry, export_timeout, has_hooks)| Settings {
             lanes,
             batch_limit,
             max_delay,
             retry,
             is_on_threads: false,
+            has_hooks,
             has_on_failure: false,
             export_timeout,
             drop_timeout: Duration::MAX,
@@ -107,38 +111,69 @@ fn weigh(item: u32) -> usize {
 struct FakeQueue {
     items: VecDeque<u32>,
     carried: Option<Weighed<u32>>,
+    has_producer: bool,
     is_closed: bool,
+    must_signal: bool,
+}
+
+type Shared = Rc<RefCell<FakeQueue>>;
+
+impl Source for Shared {
+    type Item = u32;
+
+    fn look(&mut self, wanted: BatchLimit) -> Backlog {
+        self.borrow().look(wanted)
+    }
+
+    fn cut(&mut self, load: &mut Load<u32>, limit: BatchLimit) -> Cut {
+        self.borrow_mut().cut(load, limit)
+    }
+
+    fn stored(&self) -> usize {
+        self.borrow().items.len()
+    }
+
+    fn byte_budget(&self) -> usize {
+        6
+    }
+
+    fn try_retire(&mut self) -> bool {
+        let queue = self.borrow();
+        !queue.has_producer && queue.items.is_empty() && queue.carried.is_none()
+    }
+
+    fn close(&mut self) {
+        let mut queue = self.borrow_mut();
+        queue.must_signal |= !mem::replace(&mut queue.is_closed, true);
+    }
 }
 
 impl FakeQueue {
-    fn look(&self, awaited: Awaited, limit: BatchLimit) -> Sight {
+    fn look(&self, limit: BatchLimit) -> Backlog {
         let waiting = self.carried.iter().map(|it| &it.0).chain(&self.items);
         let bytes: usize = waiting.clone().copied().map(weigh).sum();
-        let is_enough = awaited == Awaited::AnyItem || self.is_closed || bytes >= limit.bytes;
+        let is_enough = self.is_closed || bytes >= limit.bytes;
         match waiting.count() {
-            0 if self.is_closed => Sight::Finished,
-            0 => Sight::Empty,
-            few if few < limit.items && !is_enough => Sight::TooFew,
-            _ => Sight::Found,
+            0 if self.is_closed => Backlog::Finished,
+            0 => Backlog::Empty,
+            few if few < limit.items && !is_enough => Backlog::TooFew,
+            _ => Backlog::Enough,
         }
     }
 
-    fn cut(&mut self, limit: BatchLimit) -> (Load<u32>, Cut) {
-        let (mut load, stored) = (Load::new(Vec::new()), self.items.len());
+    fn cut(&mut self, load: &mut Load<u32>, limit: BatchLimit) -> Cut {
+        let stored = self.items.len();
         self.carried = self.carried.take().and_then(|item| load.add(item, limit));
         while self.carried.is_none() && !load.is_full(limit) && !self.items.is_empty() {
             let item = self.items.pop_front().unwrap();
             self.carried = load.add((item, weigh(item)), limit);
         }
         let (left, carrying) = (self.items.len(), self.carried.is_some());
-        (
-            load,
-            Cut {
-                taken: stored - left,
-                left,
-                carrying,
-            },
-        )
+        Cut {
+            taken: stored - left,
+            left,
+            carrying,
+        }
     }
 }
 
@@ -154,8 +189,8 @@ enum Work {
 
 /// A driver with no threads: queues, a collector of two items a pass, and the lanes.
 struct World {
-    machine: Machine<u32>,
-    queues: BTreeMap<QueueId, FakeQueue>,
+    machine: Machine<u32, Shared>,
+    queues: BTreeMap<QueueId, Shared>,
     /// The latest queue of each key, after the worker's own.
     latest: Vec<Option<QueueId>>,
     /// The queue of each item, unless it was collected.
@@ -175,10 +210,11 @@ struct World {
 impl World {
     fn new(settings: Settings, queues: usize, seed: u64) -> Self {
         let mut machine = Machine::new(settings, &[Duration::MAX], seed);
-        machine.handle_new_queue(OWN_QUEUE, settings.batch_limit.bytes, 0);
+        let own = Shared::default();
+        machine.handle_new_queue(OWN_QUEUE, own.clone(), 0);
         Self {
             machine,
-            queues: BTreeMap::from([(OWN_QUEUE, FakeQueue::default())]),
+            queues: BTreeMap::from([(OWN_QUEUE, own)]),
             latest: Vec::from_iter((0..queues).map(|key| (key == 0).then_some(OWN_QUEUE))),
             origins: Vec::new(),
             left_in_pass: 0,
@@ -193,27 +229,29 @@ impl World {
 
     fn apply(&mut self, event: Event) {
         match event {
-            Event::Put(..) if self.queues[&OWN_QUEUE].is_closed => {}
+            Event::Put(..) if self.queues[&OWN_QUEUE].borrow().is_closed => {}
             Event::Put(key, items) => (0..items).for_each(|_| self.put(key % self.latest.len())),
             Event::Step(lane, reply) => self.step(lane % self.lanes.len(), reply),
             Event::Pend(lane) => {
                 let lane = lane % self.lanes.len();
                 if matches!(self.lanes[lane], Work::Exporting(_))
-                    && self.machine.poll_interruption(lane).is_some()
+                    && self.machine.poll_interruption::<()>(lane).is_some()
                 {
                     self.step(lane, Reply::Failure(FailureKind::Transient));
                 }
             }
-            Event::Close(key) => {
-                if let Some(id) = self.latest.get_mut(key).and_then(Option::take) {
-                    self.close(id);
+            Event::Release(key, closes) => {
+                if let Some(&Some(id)) = self.latest.get(key) {
+                    let mut queue = self.queues[&id].borrow_mut();
+                    (queue.has_producer, queue.must_signal) = (false, true);
+                    queue.is_closed |= closes;
                 }
             }
             Event::Collect => self.collect(),
             Event::Fire(nth) => {
                 if let Some(&timer) = self.timers.iter().cycle().nth(nth) {
                     self.timers.remove(&timer);
-                    self.machine.handle_timer(timer);
+                    self.machine.handle_timer(timer, Duration::default);
                 }
             }
             Event::Flush => drop(
@@ -227,9 +265,6 @@ impl World {
                 }
             }
             Event::Shutdown | Event::Stop => {
-                Vec::from_iter(self.queues.keys().copied())
-                    .into_iter()
-                    .for_each(|id| self.close(id));
                 self.machine.handle_shutdown(Duration::MAX);
                 if matches!(event, Event::Stop) {
                     self.machine.handle_shutdown_timeout();
@@ -241,27 +276,17 @@ impl World {
     }
 
     fn put(&mut self, key: usize) {
+        self.latest[key].take_if(|id| self.queues[id].borrow().is_closed);
         let id = *self.latest[key].get_or_insert_with(|| {
-            let (id, budget) = (
-                self.queues.len() as QueueId,
-                self.machine.settings.batch_limit.bytes,
-            );
-            self.queues.insert(id, FakeQueue::default());
-            self.machine.handle_new_queue(id, budget, key as u64);
+            let (id, queue) = (self.queues.len() as QueueId, Shared::default());
+            self.queues.insert(id, queue.clone());
+            self.machine.handle_new_queue(id, queue, key as u64);
             id
         });
         let item = self.new_item(Some(id));
-        self.queue(id).items.push_back(item);
-        self.machine.handle_signal(id);
-    }
-
-    fn close(&mut self, id: QueueId) {
-        self.queue(id).is_closed = true;
-        self.machine.handle_signal(id);
-    }
-
-    fn queue(&mut self, id: QueueId) -> &mut FakeQueue {
-        self.queues.get_mut(&id).unwrap()
+        let mut queue = self.queues[&id].borrow_mut();
+        queue.items.push_back(item);
+        (queue.has_producer, queue.must_signal) = (true, true);
     }
 
     fn new_item(&mut self, origin: Option<QueueId>) -> u32 {
@@ -294,7 +319,7 @@ impl World {
             }
             Work::Flushing => {
                 self.buffered[lane].clear();
-                self.machine.handle_flushed(lane, true);
+                self.machine.handle_hook(lane, true);
                 Work::Idle
             }
             Work::Finished => Work::Finished,
@@ -302,35 +327,23 @@ impl World {
     }
 
     fn next_work(&mut self, lane: usize) -> Work {
-        let limit = self.machine.settings.batch_limit;
-        for _ in 0..100 {
-            match self.machine.poll_lane(lane) {
-                Command::Look(queue, awaited) => {
-                    let sight = self.queue(queue).look(awaited, limit);
-                    self.machine.handle_sight(queue, sight);
-                }
-                Command::Cut(queue, limit) => {
-                    let (load, cut) = self.queue(queue).cut(limit);
-                    self.machine.handle_cut(queue, load, cut);
-                }
-                Command::Export { items, .. } => {
-                    self.check_request(&items);
-                    return Work::Exporting(items);
-                }
-                Command::Warn(_) => {}
-                Command::Flush => return Work::Flushing,
-                Command::Wait => {
-                    assert!(!self.machine.has_work());
-                    return Work::Idle;
-                }
-                Command::Finish => {
-                    self.buffered[lane].clear();
-                    self.machine.handle_last_hook(lane, true);
-                    return Work::Finished;
-                }
+        match self.machine.poll_lane(lane, &mut Vec::new()) {
+            Some(Command::Export { items, .. }) => {
+                self.check_request(&items);
+                Work::Exporting(items)
+            }
+            Some(Command::Flush) => Work::Flushing,
+            Some(Command::Finish) => {
+                self.buffered[lane].clear();
+                self.machine.begin_hook(lane, CallId::MAX);
+                self.machine.handle_hook(lane, true);
+                Work::Finished
+            }
+            command => {
+                assert!(command.is_some() || !self.machine.has_lane_work());
+                Work::Idle
             }
         }
-        panic!("the machine spins");
     }
 
     fn check_request(&self, items: &[u32]) {
@@ -385,7 +398,9 @@ impl World {
         }
         self.settle(0, &sent);
         self.settle(2, &lost);
-        self.buffered[lane].extend(&sent);
+        if self.machine.settings.has_hooks {
+            self.buffered[lane].extend(&sent);
+        }
         let outcome = Outcome {
             sent: sent.len(),
             lost: lost.len(),
@@ -405,13 +420,16 @@ impl World {
 
     /// The queue never has room for the collector, so its items go straight into batches.
     fn collect(&mut self) {
-        let progress = match self.machine.poll_collector() {
-            CollectorCommand::Begin(_) => {
+        let Poll::Ready(Some((_, stretch))) = self.machine.poll_collector() else {
+            return;
+        };
+        let progress = match stretch {
+            Stretch::First => {
                 self.left_in_pass = 2;
                 Progress::OutOfRoom
             }
-            CollectorCommand::Read(_) if self.left_in_pass == 0 => Progress::SourceEnded,
-            CollectorCommand::Read(_) => {
+            _ if self.left_in_pass == 0 => Progress::SourceEnded,
+            _ => {
                 self.left_in_pass -= 1;
                 let item = self.new_item(None);
                 match self.machine.handle_collected((item, weigh(item))) {
@@ -419,21 +437,22 @@ impl World {
                     false => Progress::OutOfRoom,
                 }
             }
-            _ => return,
         };
-        self.machine
-            .handle_progress(0, progress, self.queues[&OWN_QUEUE].items.len());
+        self.machine.handle_stretch(0, progress, false);
     }
 
     fn act_on_notices(&mut self) {
+        for (&id, queue) in &self.queues {
+            if mem::take(&mut queue.borrow_mut().must_signal) {
+                self.machine.handle_signal(id);
+            }
+        }
         while let Some(notice) = self.machine.poll_notice() {
             match notice {
                 Notice::Timer(TimerCommand::Cancel(timer)) => assert!(self.timers.remove(&timer)),
-                Notice::Timer(TimerCommand::After(timer, _)) => assert!(self.timers.insert(timer)),
-                Notice::CountQueues => self
-                    .machine
-                    .handle_marks(self.queues.iter().map(|(&id, it)| (id, it.items.len()))),
-                Notice::Answered(call) => {
+                Notice::Timer(TimerCommand::Start(timer, _)) => assert!(self.timers.insert(timer)),
+                // A shutdown is told when its hand-over is done.
+                Notice::Answered(call) if self.flushes.contains_key(&call) => {
                     let end = self.flushes.remove(&call).expect("it is waiting");
                     let answer = self.machine.poll_answer(call).expect("it has an answer");
                     self.machine.handle_leaving(call);
@@ -454,9 +473,9 @@ impl World {
             lost,
             held,
             ..
-        } = self.machine.totals();
+        } = self.machine.totals;
         assert_eq!([exported, abandoned, lost], self.verdicts);
-        let queued: usize = self.queues.values().map(|it| it.items.len()).sum();
+        let queued: usize = self.queues.values().map(|it| it.stored()).sum();
         assert_eq!(held + queued, self.unsettled.len());
     }
 
@@ -467,17 +486,22 @@ impl World {
             self.apply(Event::Collect);
             self.apply(Event::Fire(0));
         }
-        while let Some(leftover) = self.machine.poll_hand_over() {
-            match leftover {
-                Leftover::Batch(items) => self.abandon(items),
-                Leftover::Cut(id) => {
-                    let limit = self.machine.settings.batch_limit;
-                    let (load, cut) = self.queue(id).cut(limit);
-                    self.machine.handle_leftover_cut(load, cut);
-                }
-            }
+        while let Poll::Ready(Some(items)) = self.machine.poll_leftover(|_| true) {
+            self.abandon(items);
         }
         self.check_totals();
+    }
+}
+
+#[test]
+fn lateness_does_not_add_up_and_missed_periods_are_skipped() {
+    let (ms, mut timers) = (Duration::from_millis, Timers::default());
+    let mut passes = Passes::<u32>::new(&[ms(50)], &mut timers);
+    for (now, wait) in [(53, 47), (109, 41), (275, 25), (300, 50)] {
+        passes.end_period(0, ms(now), &mut timers);
+        assert!(
+            matches!(timers.commands.pop_back(), Some(TimerCommand::Start(_, time)) if time == ms(wait))
+        );
     }
 }
 
@@ -502,6 +526,6 @@ proptest! {
         world.apply(Event::Shutdown);
         world.run_to_rest();
         prop_assert!(world.lanes.iter().all(|lane| matches!(lane, Work::Finished)));
-        prop_assert!(world.unsettled.is_empty() && world.machine.is_handed_over());
+        prop_assert!(world.unsettled.is_empty() && world.machine.is_handed_over(true));
     }
 }

@@ -5,18 +5,20 @@ use std::mem;
 use std::time::Duration;
 
 /// A wait this long never ends. Much longer ones overflow a timer that adds to an `Instant`.
-pub(in crate::worker) const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+pub(crate) const FOR_EVER: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 
-pub(in crate::worker) type TimerId = u64;
+pub(crate) type TimerId = u64;
 
 /// Numbers a worker's queues. None is used twice.
-pub(in crate::worker) type QueueId = u64;
+pub(crate) type QueueId = u64;
+
+/// The queue that the worker was built on, and that its collectors feed.
+pub(crate) const OWN_QUEUE: QueueId = 0;
 
 /// Timers differ on zero and on very long times, so a driver is given neither.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::worker) enum TimerCommand {
-    After(TimerId, Duration),
-    Every(TimerId, Duration),
+pub(crate) enum TimerCommand {
+    Start(TimerId, Duration),
     Cancel(TimerId),
 }
 
@@ -54,10 +56,8 @@ impl Timers {
         }
         self.latest += 1;
         self.running.insert(self.latest, owner);
-        self.commands.push_back(match owner {
-            Owner::Collector(_) => TimerCommand::Every(self.latest, time),
-            _ => TimerCommand::After(self.latest, time),
-        });
+        self.commands
+            .push_back(TimerCommand::Start(self.latest, time));
         Timer(self.latest)
     }
 
@@ -90,9 +90,6 @@ impl Timers {
 
     /// `None` if the timer has been cancelled.
     pub(super) fn fire(&mut self, id: TimerId) -> Option<Owner> {
-        match *self.running.get(&id)? {
-            periodic @ Owner::Collector(_) => Some(periodic),
-            _ => self.running.remove(&id),
-        }
+        self.running.remove(&id)
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct Warnings {
 }
 
 impl Warnings {
-    pub(super) fn note_failure<T>(&mut self, queue: &mut Queue<T>, timers: &mut Timers) {
+    pub(super) fn note_failure<T, S>(&mut self, queue: &mut Queue<T, S>, timers: &mut Timers) {
         if !logging::is_enabled() {
             return;
         }
@@ -42,9 +42,9 @@ impl Warnings {
     }
 
     /// `are_all_well` says that no other queue is failing.
-    pub(super) fn note_success<T>(
+    pub(super) fn note_success<T, S>(
         &mut self,
-        queue: &mut Queue<T>,
+        queue: &mut Queue<T, S>,
         are_all_well: bool,
         timers: &mut Timers,
     ) {

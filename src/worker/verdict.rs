@@ -1,13 +1,13 @@
 //! What a tracked item shares with its receipt, and how the worker settles it.
 //!
 //! A tracked item that is dropped is lost. So before the worker drops items, or gives them away, it **claims**
-//! their slips. A drop then decides nothing, and the verdict goes to the slips, wherever their items are.
+//! their cells. A drop then decides nothing, and the verdict goes to the cells, wherever their items are.
 
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::vec::Vec;
 
-use crate::sleep::{Crowd, Ticket, WakeLock, drop_contained};
+use crate::sleep::{Broadcast, Ticket, WakeLock, drop_contained};
 use crate::sync::AtomicU32;
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::fork::Origin;
@@ -35,17 +35,17 @@ pub enum Delivery {
     Rejected,
 }
 
-/// A slip's states below these are the verdicts.
+/// A cell's states below these are the verdicts.
 const OPEN: u32 = 4;
 const CLAIMED: u32 = 5;
 
-pub(super) struct Slip {
+pub(super) struct VerdictCell {
     state: AtomicU32,
-    waiters: WakeLock<Crowd>,
+    waiters: WakeLock<Broadcast>,
     origin: Origin,
 }
 
-impl Slip {
+impl VerdictCell {
     pub(super) fn new() -> Arc<Self> {
         Arc::new(Self {
             state: AtomicU32::new(OPEN),
@@ -72,8 +72,8 @@ impl Slip {
         waker: Option<&Waker>,
     ) -> Poll<Delivery> {
         if let Some(waker) = waker.filter(|_| self.verdict().is_none()).cloned() {
-            let (new, old) =
-                (self.waiters).change(|crowd| crowd.sleep(*ticket, waker), Crowd::review);
+            let join = |waiters: &mut Broadcast| waiters.sleep(*ticket, waker);
+            let (new, old) = self.waiters.change(join, Broadcast::review);
             *ticket = Some(new);
             drop_contained(old);
         }
@@ -82,7 +82,8 @@ impl Slip {
 
     pub(super) fn leave(&self, ticket: Option<Ticket>) {
         if let Some(ticket) = ticket.filter(|_| !self.origin.is_inherited()) {
-            drop_contained((self.waiters).change(|crowd| crowd.list.remove(ticket), Crowd::review));
+            let leave = |waiters: &mut Broadcast| waiters.list.remove(ticket);
+            drop_contained(self.waiters.change(leave, Broadcast::review));
         }
     }
 
@@ -92,7 +93,7 @@ impl Slip {
 
     fn settle(&self, from: u32, verdict: Delivery) {
         if self.change(from, verdict as u32) {
-            self.waiters.notify(Crowd::review);
+            self.waiters.notify(Broadcast::review);
         }
     }
 
@@ -104,28 +105,28 @@ impl Slip {
     }
 }
 
-/// Finds an item's slip. `None` on a worker without receipts.
-pub(super) type SlipOf<T> = Option<fn(&T) -> &Arc<Slip>>;
+/// Finds an item's cell. `None` on a worker without receipts.
+pub(super) type VerdictOf<T> = Option<fn(&T) -> &Arc<VerdictCell>>;
 
-/// Slips that await their verdict. Any that it is dropped with are lost.
+/// Cells that await their verdict. Any that it is dropped with are lost.
 #[derive(Default)]
-pub(super) struct Claims(Vec<Arc<Slip>>);
+pub(super) struct Claims(Vec<Arc<VerdictCell>>);
 
 impl Claims {
     /// An item that `on_failure` has put back in the queue may be claimed or settled already, and is skipped.
-    pub(super) fn add<T>(&mut self, items: &[T], slip_of: SlipOf<T>) {
-        let slips = slip_of
+    pub(super) fn add<T>(&mut self, items: &[T], verdict_of: VerdictOf<T>) {
+        let cells = verdict_of
             .into_iter()
-            .flat_map(|slip_of| items.iter().map(slip_of));
+            .flat_map(|verdict_of| items.iter().map(verdict_of));
         self.0
-            .extend(slips.filter(|slip| slip.change(OPEN, CLAIMED)).cloned());
+            .extend(cells.filter(|cell| cell.change(OPEN, CLAIMED)).cloned());
     }
 
     /// Runs none of the user's code but wakers.
     pub(super) fn settle(&mut self, verdict: Delivery) {
         self.0
             .drain(..)
-            .for_each(|slip| slip.settle(CLAIMED, verdict));
+            .for_each(|cell| cell.settle(CLAIMED, verdict));
     }
 }
 

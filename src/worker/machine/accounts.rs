@@ -1,22 +1,24 @@
 //! The books that are kept at the end of an attempt.
 
 use std::mem;
+use std::vec::Vec;
 
 use super::Machine;
 use super::flushes::CallId;
 use super::hand_over::Abandonment;
-use super::queue::Fate;
 use super::retry::{FailureKind, Outcome};
+use super::settling::Fate;
+use super::source::Source;
 
-impl<T> Machine<T> {
+impl<T, S: Source<Item = T>> Machine<T, S> {
     /// Ends a lane's attempt. Returns what `on_failure` is to get: the rejected items, and those that the failure
     /// has cost, which are none if they were lost.
-    pub(in crate::worker) fn handle_attempt(
+    pub(crate) fn handle_attempt(
         &mut self,
         lane: usize,
         mut outcome: Outcome<T>,
     ) -> (Option<Abandonment<T>>, Option<Abandonment<T>>) {
-        self.end_call(lane);
+        self.timers.cancel(&mut self.lanes[lane].timeout);
         let mut attempt = self.lanes[lane].attempt.take().expect("it was exporting");
         self.timers.cancel(&mut attempt.tick);
         let (sent, lost, failure) = (outcome.sent, outcome.lost, outcome.failure);
@@ -28,12 +30,11 @@ impl<T> Machine<T> {
         self.record_given_up(attempt.flush, lost);
 
         let (queues, is_stopped) = (self.queues.len(), self.is_stopped());
-        let queue = self
-            .queues
-            .get_mut(&attempt.queue)
-            .expect("it has a request");
+        let id = attempt.queue;
+        let queue = self.queues.get_mut(&id).expect("it has a request");
         if sent > 0 {
-            self.lanes[lane].note_export(attempt.flush);
+            let flushed = &mut self.lanes[lane].flushed;
+            *flushed = attempt.flush.min(*flushed);
             self.flushes.unsettled.remove(attempt.flush, sent);
             self.totals.held -= sent;
             self.totals.exported += sent as u64;
@@ -42,8 +43,9 @@ impl<T> Machine<T> {
         queue.failing += u64::from(failure.is_some());
         self.totals.failing += u64::from(failure.is_some());
         if is_stopped {
-            self.hand_over.add(attempt.position(), outcome.unsent);
-            return (rejected, None);
+            self.leave_over(attempt.position(), outcome.unsent);
+            let loss = (lost > 0).then(|| self.begin_abandonment(flush, Vec::new()));
+            return (rejected, loss);
         }
 
         let timers = &mut self.timers;
@@ -60,7 +62,7 @@ impl<T> Machine<T> {
         }
         self.scheduler
             .end_request(&mut queue.standing, attempt.line, took);
-        self.review(attempt.queue);
+        self.update_queue(id);
         match fate {
             Fate::GivenUp(items) if items.len() + lost > 0 => {
                 (rejected, Some(self.begin_abandonment(flush, items)))
