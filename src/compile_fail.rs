@@ -18,6 +18,26 @@ case!(an_rc_item_cannot_cross_threads,
     fails E0277: "share(MpscQueue::<std::rc::Rc<u8>>::new(1).producer());",
 );
 
+/// Each would lose or reorder an exporter's items.
+macro_rules! batch_cannot {
+    ($($name:ident $code:ident: $wrong:expr,)*) => {$(
+        case!($name,
+            "fn exporter(_: impl FnMut(&mut Batch<u8>)) {}";
+            compiles: "exporter(|batch| for _ in batch.clone() {});",
+            fails $code: concat!("exporter(|batch| { ", $wrong, "; });"),
+        );
+    )*};
+}
+
+batch_cannot! {
+    a_batch_cannot_be_popped E0596: "batch.pop()",
+    a_batch_cannot_be_drained E0596: "batch.drain(..)",
+    a_batch_cannot_be_deduplicated E0596: "batch.dedup()",
+    a_batch_cannot_be_sorted E0596: "batch.sort()",
+    a_batch_cannot_be_overwritten E0594: "for item in batch { *item = 0 }",
+    a_batch_cannot_be_taken_unawares E0277: "std::mem::take(batch)",
+}
+
 case!(the_single_consumer_cannot_be_cloned;
     compiles: "let second = MpmcQueue::<u8>::new(1).clone();",
     fails E0599: "let second = MpscQueue::<u8>::new(1).clone();",

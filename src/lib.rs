@@ -17,7 +17,8 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `std` (default) | Blocking and async waiting, and `BatchWorker`. The rest is `no_std` with `alloc` |
+//! | `std` (default) | Blocking and async waiting. The rest is `no_std` with `alloc` |
+//! | `worker` (default) | `BatchWorker`, and all that goes with it |
 //! | `log` (default) | The worker [warns of trouble](guide::worker#warnings) through the `log` facade |
 //! | `stream` | `WorkQueue::into_stream` |
 //! | `sink` | `Sender::into_sink` |
@@ -28,6 +29,11 @@
 
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
+// A few calls of the core serve only the worker. The other builds find the code that is truly dead.
+#![cfg_attr(
+    all(feature = "std", not(feature = "worker")),
+    allow(dead_code, unused_imports)
+)]
 
 extern crate alloc;
 #[cfg(any(feature = "std", permitq_loom))]
@@ -50,7 +56,7 @@ mod sleep;
 mod sync;
 #[cfg(feature = "std")]
 mod wake;
-#[cfg(feature = "std")]
+#[cfg(feature = "worker")]
 mod worker;
 
 pub use error::{CapacityError, Refused, Rejected, TakeError};
@@ -72,9 +78,9 @@ pub use queue::TakeStream;
 pub use queue::{LinkedQueue, MpmcQueue, MpscQueue, Options, Producer, Sender, WorkQueue, channel};
 #[cfg(feature = "std")]
 pub use raw::PerProcess;
-#[cfg(feature = "stats")]
+#[cfg(all(feature = "stats", feature = "worker"))]
 pub use worker::WorkerStats;
-#[cfg(feature = "std")]
+#[cfg(feature = "worker")]
 pub use worker::{
     AsyncExporter, Batch, BatchWorker, Delivery, ExportFailure, Exporter, Keyed, Receipt, Tracked,
     WorkerBuildError, WorkerBuilder, WorkerError, WorkerReport,

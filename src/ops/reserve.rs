@@ -103,7 +103,7 @@ pub struct OwnedReservation<T> {
     place: OwnedPlaces<T>,
     /// On a metered queue, what was noted when the place was granted.
     opened: Tag,
-    #[cfg(feature = "std")]
+    #[cfg(feature = "worker")]
     _key: Option<crate::sleep::Hold>,
 }
 
@@ -119,7 +119,7 @@ impl<T> OwnedReservation<T> {
                 .meter()
                 .map(|meter| meter.open(0))
                 .unwrap_or_default(),
-            #[cfg(feature = "std")]
+            #[cfg(feature = "worker")]
             _key: shared.hold_key(),
         }
     }

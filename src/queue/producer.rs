@@ -31,7 +31,7 @@ use crate::sync::Arc;
 /// ```
 pub struct Producer<T> {
     shared: Arc<Shared<T>>,
-    #[cfg(feature = "std")]
+    #[cfg(feature = "worker")]
     _key: Option<crate::sleep::Hold>,
 }
 
@@ -39,7 +39,7 @@ impl<T> Producer<T> {
     pub(crate) fn new(shared: &Arc<Shared<T>>) -> Self {
         Self {
             shared: Arc::clone(shared),
-            #[cfg(feature = "std")]
+            #[cfg(feature = "worker")]
             _key: shared.hold_key(),
         }
     }

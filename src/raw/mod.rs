@@ -19,7 +19,7 @@
 
 mod chase;
 mod claim;
-#[cfg(feature = "std")]
+#[cfg(feature = "worker")]
 mod close_on_fork;
 mod counter;
 mod engine;
@@ -39,7 +39,7 @@ mod tally;
 #[cfg(feature = "std")]
 mod waitable;
 
-#[cfg(feature = "std")]
+#[cfg(feature = "worker")]
 pub(crate) use close_on_fork::CloseOnFork;
 pub(crate) use counter::Word;
 pub(crate) use engine::Engine;

@@ -19,8 +19,11 @@ pub(super) extern "C" fn watch_forks() {
 
         extern "C" fn in_child() {
             after_fork_in_child();
+            #[cfg(feature = "worker")]
             // SAFETY: this is the child's fork handler.
-            unsafe { super::close_on_fork::close_all() };
+            unsafe {
+                super::close_on_fork::close_all()
+            };
         }
 
         // Not a `Once`, which a fork could leave locked. Registering twice is harmless.

@@ -7,7 +7,7 @@ use super::storage::Cursor;
 use super::{Engine, Kind, Places, Taker};
 use crate::error::CapacityError;
 use crate::meter::{Budget, Either, Metered, Tag, Unmetered, dispatch, either, map_either};
-#[cfg(feature = "std")]
+#[cfg(feature = "worker")]
 use crate::sleep::{Hold, Lease};
 use crate::sync::Ordering::{AcqRel, Relaxed};
 use crate::sync::{Arc, AtomicUsize};
@@ -26,10 +26,10 @@ pub struct Shared<T> {
     consumers: AtomicUsize,
     /// Live `Sender`s. The last to go closes it.
     senders: AtomicUsize,
-    #[cfg(feature = "std")]
+    #[cfg(feature = "worker")]
     worker: core::sync::atomic::AtomicUsize,
     /// Set on a key's queue.
-    #[cfg(feature = "std")]
+    #[cfg(feature = "worker")]
     pub(crate) lease: std::sync::OnceLock<std::sync::Arc<Lease>>,
 }
 
@@ -93,19 +93,19 @@ impl<T> Shared<T> {
     }
 
     /// Names the batch worker that consumes the queue.
-    #[cfg(feature = "std")]
+    #[cfg(feature = "worker")]
     pub(crate) fn set_worker(&self, worker: usize) {
         self.worker.store(worker, Relaxed);
     }
 
     /// That worker, or zero.
-    #[cfg(feature = "std")]
+    #[cfg(feature = "worker")]
     pub(crate) fn worker(&self) -> usize {
         self.worker.load(Relaxed)
     }
 
     /// For a handle that can put items, and borrows no other. `None` unless this is a live key's queue.
-    #[cfg(feature = "std")]
+    #[cfg(feature = "worker")]
     #[inline]
     pub(crate) fn hold_key(&self) -> Option<Hold> {
         self.lease.get()?.hold()
@@ -147,9 +147,9 @@ impl<T> Consumer<T> {
             bounded: capacity.is_some(),
             consumers,
             senders: AtomicUsize::new(0),
-            #[cfg(feature = "std")]
+            #[cfg(feature = "worker")]
             worker: 0.into(),
-            #[cfg(feature = "std")]
+            #[cfg(feature = "worker")]
             lease: std::sync::OnceLock::new(),
         });
         Ok(Self::of(shared))

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod block;
+#[cfg(feature = "worker")]
 mod lease;
 mod lock;
 mod ticket_map;
@@ -10,6 +11,7 @@ mod wait_list;
 mod waker;
 
 pub(crate) use block::{Attempt, ThreadWaker, block, spins};
+#[cfg(feature = "worker")]
 pub(crate) use lease::{Hold, Lease};
 pub(crate) use lock::{Due, Inheritable, News, WakeLock};
 pub(crate) use ticket_map::{Ticket, TicketMap};

@@ -57,7 +57,7 @@ pub(crate) mod tuning {
     #[cfg(feature = "std")]
     pub(crate) const YIELDS: u32 = 4;
     /// How long a worker's start waits for its threads. Inside a fork handler or a loader's lock, they cannot start.
-    #[cfg(feature = "std")]
+    #[cfg(feature = "worker")]
     pub(crate) const LONGEST_THREAD_START: core::time::Duration =
         core::time::Duration::from_millis(250);
     /// How long a store that a processor has begun may take to reach the others. It takes microseconds.

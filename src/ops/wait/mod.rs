@@ -6,6 +6,7 @@
 
 mod closed;
 mod coop;
+#[cfg(feature = "worker")]
 mod futile;
 mod put;
 mod reserve;
@@ -15,6 +16,7 @@ mod watch;
 mod watcher;
 
 pub use closed::ClosedFuture;
+#[cfg(feature = "worker")]
 pub(crate) use futile::{as_worker, current_worker};
 pub use put::{PushFuture, PutFuture};
 pub(crate) use put::{push_timeout, put_timeout};
@@ -24,6 +26,15 @@ pub(crate) use take::{Poller, take_timeout};
 pub use watch::WaitFuture;
 pub use watcher::Wake;
 pub(crate) use watcher::Watcher;
+
+#[cfg(feature = "worker")]
+use futile::is_futile;
+
+/// Only a worker can wait for itself.
+#[cfg(not(feature = "worker"))]
+fn is_futile<T>(_: &crate::raw::Shared<T>) -> bool {
+    false
+}
 
 /// Gives each future a `Debug` form that asks nothing of its parameters.
 macro_rules! opaque_debug {

@@ -94,6 +94,7 @@ impl<T> Drop for ReserveManyFuture<'_, T> {
 pub struct ReserveOwnedFuture<T> {
     shared: Arc<Shared<T>>,
     waiter: RoomWaiter,
+    #[cfg(feature = "worker")]
     _key: Option<crate::sleep::Hold>,
 }
 
@@ -101,6 +102,7 @@ impl<T> ReserveOwnedFuture<T> {
     pub(crate) fn new(shared: &Arc<Shared<T>>) -> Self {
         Self {
             shared: Arc::clone(shared),
+            #[cfg(feature = "worker")]
             _key: shared.hold_key(),
             waiter: RoomWaiter::new(shared, 1, None),
         }

@@ -2,7 +2,7 @@
 
 use std::task::{Poll, Waker};
 
-use super::futile::is_futile;
+use super::is_futile;
 use crate::error::Refused;
 use crate::meter::{Either, Meter, either, out_of_line};
 use crate::ops::admit::{self, HeldPlace};
