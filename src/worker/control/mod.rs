@@ -66,19 +66,24 @@ impl<T> Control<T> {
     /// Runs `change` under the lock, and does what the machine then asks. Wakers are called after the
     /// lock is released, those of the queues' producers included.
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut State<T>) -> R) -> R {
-        let (result, mut all_ran) = defer_wakes(|| {
+        let (mut change, mut result) = (Some(change), None);
+        self.update_with(&mut |state| result = change.take().map(|change| change(state)));
+        result.expect("it has run")
+    }
+
+    /// Not generic in the closure, so that it is compiled once, and not for each call of each exporter.
+    fn update_with(&self, change: &mut dyn FnMut(&mut State<T>)) {
+        let ((), mut all_ran) = defer_wakes(|| {
             let mut state = lock(&self.state);
-            let result = change(&mut state);
+            change(&mut state);
             state.act_on_notices(|items, bytes| self.record_batch(items, bytes));
             self.stopped.store(state.machine.is_stopped(), Relaxed);
-            result
         });
         while !all_ran {
             // A producer's waker has panicked, so its turn passes on.
             let notify = |it: &Intake<T>| either!(it.queue().engine(), it => producers::notify_broken_waker(it));
             all_ran = defer_wakes(|| lock(&self.state).machine.sources().for_each(notify)).1;
         }
-        result
     }
 
     /// The same, for an event that concerns only the machine.
@@ -105,6 +110,13 @@ impl<T> Control<T> {
 
     /// Runs the user's code on the worker. A panic in it is caught and counted.
     pub(super) fn catch<R>(&self, call: impl FnOnce() -> R) -> std::thread::Result<R> {
+        let (mut call, mut result) = (Some(call), None);
+        self.catch_with(&mut || result = call.take().map(|call| call()))?;
+        Ok(result.expect("it has run"))
+    }
+
+    /// As for [`update_with`](Self::update_with).
+    fn catch_with(&self, call: &mut dyn FnMut()) -> std::thread::Result<()> {
         let result = catch_unwind(AssertUnwindSafe(|| as_worker(self.identity(), call)));
         result.inspect_err(|_| self.tell(|machine| machine.totals.panics += 1))
     }
