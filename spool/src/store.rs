@@ -2,7 +2,7 @@
 //!
 //! A folder holds `lock`, which is empty, and `records-1.redb`, whose number is the format's. That is a redb
 //! database with one table, `groups`. Its keys ascend in the order of writing. Each value is a **group** of records
-//! that were written together, in which one that has been deleted is `None`.
+//! that were written together, each with the index that it had then. So one that has been deleted leaves nothing.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
@@ -11,9 +11,13 @@ use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
-use redb::{Database, ReadableDatabase, ReadableTable, Table, TableDefinition};
+use redb::backends::FileBackend;
+use redb::{
+    BackendError, Builder, Database, ReadableDatabase, ReadableTable, StorageBackend, Table,
+    TableDefinition,
+};
 
 use crate::error::{Cause, Error};
 
@@ -23,10 +27,10 @@ const GROUPS: TableDefinition<u64, Group<'_>> = TableDefinition::new("groups");
 const GROUP_BYTES: usize = 65_000;
 const CACHE_BYTES: usize = 2 << 20;
 
-type Group<'a> = Vec<Option<&'a [u8]>>;
+type Group<'a> = Vec<(u16, &'a [u8])>;
 
 /// A record's group, and its index there.
-pub(crate) type Location = (u64, usize);
+pub(crate) type Location = (u64, u16);
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Contents {
@@ -53,18 +57,12 @@ impl Store {
             lock,
         };
         create_if_new(folder, &store.path).map_err(|cause| cause.at(folder))?;
-        let contents = store.with_database(|database| {
-            let mut contents = Contents::default();
-            for entry in database.begin_read()?.open_table(GROUPS)?.iter()? {
-                let (key, group) = entry?;
-                contents.end = key.value() + 1;
-                for record in group.value().into_iter().flatten() {
-                    contents.records += 1;
-                    contents.bytes += record.len() as u64;
-                }
-            }
+        let open = || {
+            let contents = inspect(&store.path)?;
+            *store.exclusively() = Some(builder().open(&store.path)?);
             Ok(contents)
-        })?;
+        };
+        let contents = store.guard(open)?;
         Ok((store, contents))
     }
 
@@ -78,12 +76,12 @@ impl Store {
         let mut records = records.peekable();
         self.write(|table| {
             while let Some(first) = records.next() {
-                // redb adds a tag and a length to each.
-                let size = |record: &[u8]| record.len() + 4;
-                let (mut group, mut bytes) = (vec![Some(first)], size(first));
+                // Each has an index and a length too.
+                let size = |record: &[u8]| record.len() + 5;
+                let (mut group, mut bytes) = (vec![(0, first)], size(first));
                 while let Some(record) = records.next_if(|it| bytes + size(it) <= GROUP_BYTES) {
                     bytes += size(record);
-                    group.push(Some(record));
+                    group.push((group.len() as u16, record));
                 }
                 table.insert(end, group)?;
                 end += 1;
@@ -99,15 +97,8 @@ impl Store {
             let Some((key, group)) = table.range(keys)?.next().transpose()? else {
                 return Ok(Vec::new());
             };
-            let copy = |(index, record): (_, Option<&[u8]>)| {
-                Some(((key.value(), index), record?.to_vec()))
-            };
-            Ok(group
-                .value()
-                .into_iter()
-                .enumerate()
-                .filter_map(copy)
-                .collect())
+            let copy = |(index, record): (_, &[u8])| ((key.value(), index), record.to_vec());
+            Ok(group.value().into_iter().map(copy).collect())
         })
     }
 
@@ -119,12 +110,12 @@ impl Store {
                 let Some(old) = table.remove(key)? else {
                     continue;
                 };
-                let mut group = old.value();
-                deleted.iter().for_each(|&(_, index)| group[index] = None);
-                let rest = Vec::from_iter(group.into_iter().map(|it| it.map(<[u8]>::to_vec)));
+                let mut rest = old.value();
+                rest.retain(|&(index, _)| deleted.binary_search(&(key, index)).is_err());
+                let rest = Vec::from_iter(rest.into_iter().map(|(index, it)| (index, it.to_vec())));
                 drop(old);
-                if rest.iter().any(Option::is_some) {
-                    table.insert(key, Group::from_iter(rest.iter().map(Option::as_deref)))?;
+                if !rest.is_empty() {
+                    table.insert(key, Group::from_iter(rest.iter().map(|it| (it.0, &*it.1))))?;
                 }
             }
             Ok(())
@@ -136,7 +127,9 @@ impl Store {
         change: impl FnOnce(&mut Table<'_, u64, Group<'static>>) -> Result<R, redb::Error>,
     ) -> Result<R, Error> {
         self.with_database(|database| {
-            let transaction = database.begin_write()?;
+            let mut transaction = database.begin_write()?;
+            // Otherwise damage to the last commit before a crash looks like a torn write, and is silently undone.
+            transaction.set_two_phase_commit(true);
             let result = change(&mut transaction.open_table(GROUPS)?)?;
             transaction.commit()?;
             Ok(result)
@@ -147,30 +140,38 @@ impl Store {
         &self,
         call: impl FnOnce(&Database) -> Result<R, redb::Error>,
     ) -> Result<R, Error> {
-        let exclusively = || {
-            self.database
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
-        let call = || loop {
-            if let Some(database) = &*self.database.read().unwrap_or_else(PoisonError::into_inner) {
-                return call(database);
+        self.guard(|| {
+            loop {
+                if let Some(database) =
+                    &*self.database.read().unwrap_or_else(PoisonError::into_inner)
+                {
+                    return call(database);
+                }
+                if let vacant @ None = &mut *self.exclusively() {
+                    *vacant = Some(
+                        builder()
+                            .set_check_integrity_on_open(true)
+                            .open(&self.path)?,
+                    );
+                }
             }
-            if let vacant @ None = &mut *exclusively() {
-                let mut builder = Database::builder();
-                builder
-                    .set_cache_size(CACHE_BYTES)
-                    .set_check_integrity_on_open(true);
-                *vacant = Some(builder.open(&self.path)?);
-            }
-        };
+        })
+    }
+
+    fn guard<R>(&self, call: impl FnOnce() -> Result<R, redb::Error>) -> Result<R, Error> {
         // redb may panic on a page that was damaged after it was checked.
         let damaged = |_| Err(redb::Error::Corrupted("a page cannot be read".into()));
         let result = catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(damaged);
         result.map_err(|error| {
-            *exclusively() = None;
+            *self.exclusively() = None;
             Cause::from(error).at(&self.path)
         })
+    }
+
+    fn exclusively(&self) -> RwLockWriteGuard<'_, Option<Database>> {
+        self.database
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -179,6 +180,60 @@ impl Drop for Store {
         self.database = RwLock::default();
         // Closing the file would leave it locked for as long as a forked child has a copy.
         let _ = self.lock.unlock();
+    }
+}
+
+fn builder() -> Builder {
+    let mut builder = Database::builder();
+    builder.set_cache_size(CACHE_BYTES);
+    builder
+}
+
+/// Checks and counts the whole store, and changes nothing.
+fn inspect(path: &Path) -> Result<Contents, redb::Error> {
+    let file = DryRun(FileBackend::new(File::open(path)?));
+    let database = builder()
+        .set_check_integrity_on_open(true)
+        .create_with_backend(file)?;
+    let mut contents = Contents::default();
+    for entry in database.begin_read()?.open_table(GROUPS)?.iter()? {
+        let (key, group) = entry?;
+        contents.end = key.value() + 1;
+        for (_, record) in group.value() {
+            contents.records += 1;
+            contents.bytes += record.len() as u64;
+        }
+    }
+    Ok(contents)
+}
+
+/// A file that only pretends to take a new header. After a crash redb writes one before it has checked the rest, and
+/// its read-only open refuses such a file.
+#[derive(Debug)]
+struct DryRun(FileBackend);
+
+impl StorageBackend for DryRun {
+    fn len(&self) -> Result<u64, BackendError> {
+        self.0.len()
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        self.0.read(offset, out)
+    }
+
+    fn set_len(&self, _: u64) -> Result<(), BackendError> {
+        Err(io::Error::from(io::ErrorKind::UnexpectedEof).into())
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        Ok(())
+    }
+
+    fn write(&self, offset: u64, _: &[u8]) -> Result<(), BackendError> {
+        match offset {
+            0 => Ok(()),
+            _ => Err(io::Error::from(io::ErrorKind::InvalidData).into()),
+        }
     }
 }
 
