@@ -1,11 +1,11 @@
 //! The files: format 1.
 //!
-//! A folder holds `lock`, which is empty, and `records-1.redb`, whose number is the format's. That is a redb
+//! A folder holds `lock`, whose bytes mean nothing, and `records-1.redb`, whose number is the format's. That is a redb
 //! database with one table, `groups`. Its keys ascend in the order of writing. Each value is a **group** of records
 //! that were written together, each with the index that it had then. So one that has been deleted leaves nothing.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -26,6 +26,8 @@ const GROUPS: TableDefinition<u64, Group<'_>> = TableDefinition::new("groups");
 /// redb rounds a large value up to a power of two, so a group stays just under one.
 const GROUP_BYTES: usize = 65_000;
 const CACHE_BYTES: usize = 2 << 20;
+/// Deleting needs room too. So `lock` takes this much before each append, and gives it up after any failure.
+const RESERVE_BYTES: u64 = 1 << 20;
 
 type Group<'a> = Vec<(u16, &'a [u8])>;
 
@@ -74,6 +76,10 @@ impl Store {
         records: impl Iterator<Item = &'a [u8]>,
     ) -> Result<u64, Error> {
         let mut records = records.peekable();
+        self.with_database(|_| {
+            let missing = RESERVE_BYTES.saturating_sub((&self.lock).seek(SeekFrom::End(0))?);
+            Ok(io::copy(&mut io::repeat(0).take(missing), &mut &self.lock)?)
+        })?;
         self.write(|table| {
             while let Some(first) = records.next() {
                 // Each has an index and a length too.
@@ -148,14 +154,16 @@ impl Store {
                     return call(database);
                 }
                 if let vacant @ None = &mut *self.exclusively() {
-                    *vacant = Some(
-                        builder()
-                            .set_check_integrity_on_open(true)
-                            .open(&self.path)?,
-                    );
+                    let database = builder()
+                        .set_check_integrity_on_open(true)
+                        .open(&self.path)?;
+                    // What the last commit deleted is free only after another, which must need next to no room.
+                    database.begin_write()?.commit()?;
+                    *vacant = Some(database);
                 }
             }
         })
+        .inspect_err(|_| drop(self.lock.set_len(0)))
     }
 
     fn guard<R>(&self, call: impl FnOnce() -> Result<R, redb::Error>) -> Result<R, Error> {
