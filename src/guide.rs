@@ -63,6 +63,10 @@ pages! {
 ///
 /// The repository's `examples` folder also has whole crates, each with a README. They are not part
 /// of this package.
+///
+/// ## The spool
+///
+/// `permitq-spool` is a crate of its own, in the repository's `spool` folder. Its README is its manual.
 // Cargo already builds these programs as examples.
 #[cfg(not(doctest))]
 pub mod examples {}
