@@ -47,18 +47,28 @@ fn relay(folder: &Path) -> ! {
     }
 }
 
-fn start(folder: &Path, run: u64) -> Child {
+/// A test that fails must not leave its relay running.
+struct Relay(Child);
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+    }
+}
+
+fn start(folder: &Path, run: u64) -> Relay {
     let child = child(folder)
         .env("RUN", run.to_string())
         .stdout(Stdio::null())
         .spawn();
+    let relay = Relay(child.unwrap());
     wait_until(|| folder.join(format!("started-{run}")).exists());
-    child.unwrap()
+    relay
 }
 
-fn kill(mut child: Child) {
-    child.kill().unwrap();
-    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
+fn kill(mut relay: Relay) {
+    relay.0.kill().unwrap();
+    assert_eq!(relay.0.wait().unwrap().signal(), Some(libc::SIGKILL));
 }
 
 fn logged(folder: &Path, name: &str) -> HashSet<u64> {
