@@ -25,7 +25,7 @@ fn relay(folder: &Path) -> ! {
     let (mut acknowledged, mut sent) = (log("acknowledged"), log("sent"));
     let worker = builder().batch_size(16).spawn(move |batch| {
         // A slow backend, so that a kill finds records in flight.
-        thread::sleep(Duration::from_millis(3));
+        thread::sleep(Duration::from_millis(20));
         batch
             .iter()
             .try_for_each(|it| sent.write_all(&id_of(it).to_le_bytes()).map_err(drop))
@@ -102,7 +102,7 @@ fn every_acknowledged_record_survives_many_kills() {
                     .any(|id| id >> 32 == run)
             });
         }
-        thread::sleep(Duration::from_millis(run * 7 % 40));
+        thread::sleep(Duration::from_millis(run * run * 7 % 120));
         kill(child);
     }
     assert_nothing_is_lost(folder);
