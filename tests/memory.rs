@@ -187,6 +187,59 @@ fn a_linked_queue_allocates_nothing_for_its_capacity() {
     assert_eq!(bytes(LinkedQueue::<u64>::MAX_CAPACITY), bytes(1));
 }
 
+/// The bytes that a queue has once it holds an item.
+fn with_one_item<Q: permitq::WorkQueue<[u8; N]>, const N: usize>(new: impl FnOnce() -> Q) -> i64 {
+    let (_queue, usage) = measure(|| {
+        let queue = black_box(new());
+        assert!(queue.try_push([0; N]).is_ok());
+        queue
+    });
+    usage.net_bytes
+}
+
+#[test]
+fn a_linked_queue_of_one_place_costs_little_more_than_a_ring() {
+    let ring = with_one_item::<_, 4096>(|| MpscQueue::new(1));
+    let linked = with_one_item::<_, 4096>(|| LinkedQueue::new(1));
+    assert!(linked <= ring + 1024, "{linked} bytes, against {ring}");
+}
+
+#[test]
+fn blocks_are_no_longer_than_the_capacity_needs() {
+    use permitq::WorkQueue;
+
+    /// Each pair is a capacity and the slots in its blocks.
+    fn check<const N: usize>(lengths: &[(usize, i64)]) {
+        for &(capacity, slots) in lengths {
+            let mut queue = LinkedQueue::new(capacity);
+            let (_, block) = measure(|| queue.try_push([0; N]).is_ok());
+            let header = block.net_bytes - slots * (N as i64 + 8);
+            assert!((0..=160).contains(&header), "{capacity} of {N}: {block:?}");
+
+            // Runs that start at different offsets, through several blocks.
+            for _ in 0..4 {
+                assert!(queue.try_take().is_some());
+                let items = || (0..capacity).map(|n| [n as u8; N]);
+                assert_eq!(queue.try_push_batch(items()).admitted, capacity);
+                let mut drained = Vec::new();
+                queue.drain_into(&mut drained, usize::MAX);
+                assert!(drained.into_iter().eq(items()));
+                assert!(queue.try_push([0; N]).is_ok());
+            }
+        }
+    }
+    check::<4096>(&[(1, 2), (2, 2), (3, 4), (4, 4), (5, 8), (8, 8), (9, 8)]);
+    check::<8>(&[(1, 8), (8, 8), (9, 16), (64, 64), (65, 128), (129, 128)]);
+    check::<0>(&[
+        (1, 16),
+        (16, 16),
+        (17, 32),
+        (128, 128),
+        (129, 256),
+        (257, 256),
+    ]);
+}
+
 #[test]
 fn thousands_of_linked_queues_are_cheap() {
     let (queue, idle) = measure(|| black_box(LinkedQueue::new(512)));

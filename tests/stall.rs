@@ -1,5 +1,5 @@
-//! Consumers sleep behind a producer that has stopped in the middle of its store, and wake when the
-//! store lands.
+//! No call waits for a producer that has stopped in the middle of its store. Consumers sleep behind it, and wake
+//! when the store lands.
 #![cfg(target_os = "linux")]
 
 #[allow(dead_code)]
@@ -14,7 +14,7 @@ mod sleeper;
 #[path = "support/stopped.rs"]
 mod stopped;
 
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -23,7 +23,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use futures::StreamExt;
-use permitq::{Batch, BatchWorker, Wake};
+use permitq::{Batch, BatchWorker, TakeError, Wake, WorkerError};
 
 use harness::{Item, Queue, Task};
 use sleeper::{Sleeper, assert_undisturbed};
@@ -34,6 +34,9 @@ static ALLOCATOR: Stoppable = Stoppable;
 
 tests! {
     every_backing:
+        takes_that_do_not_wait_find_nothing,
+        a_second_stopped_producer_holds_nobody_up,
+        a_sleeper_outlasts_later_pushes,
         take_timeout_sleeps,
         take_async_sleeps,
         the_stream_sleeps,
@@ -42,30 +45,80 @@ tests! {
         a_closed_queue_waits_for_the_store,
         a_worker_thread_sleeps,
         a_worker_task_sleeps,
-        a_flush_sleeps;
+        a_flush_sleeps,
+        a_flush_times_out,
+        clearing_in_a_forked_child_gives_up_on_the_store;
     multi_consumer:
         each_of_several_takers_gets_an_item;
 }
 
 const HOUR: Duration = Duration::from_secs(3600);
+const BRIEF: Duration = Duration::from_millis(2);
 
 /// Runs `test` with the store of item 0 stopped, and again with later items stored meanwhile. It also
-/// gets the number of items that have yet to be taken.
+/// gets the number of items.
 fn with_a_stopped_store<Q: Queue>(test: impl Fn(Q, Stopped, usize)) {
     for later in [0, 3] {
         println!("{later} later items");
-        let (mut queue, stopped) = Stopped::in_first_store(|| Q::empty(1024), 0);
+        let (queue, stopped) = Stopped::in_first_store(|| Q::empty(1024), 0);
         (1..=later).for_each(|n| queue.try_push(n).unwrap());
-        // Only a ring hides the items behind a store.
-        let visible = queue.drained().len();
-        assert_eq!(visible, if stopped.is_in_a_ring() { 0 } else { later });
-        test(queue, stopped, 1 + later - visible);
+        test(queue, stopped, 1 + later);
     }
+}
+
+fn takes_that_do_not_wait_find_nothing<Q: Queue>() {
+    with_a_stopped_store(|mut queue: Q, stopped, count| {
+        queue.try_push(count).unwrap();
+        assert_eq!(queue.try_take(), None);
+        assert_eq!(queue.try_recv(), Err(TakeError::Empty));
+        assert_eq!(queue.drained(), []);
+        assert_eq!(queue.process_batch(9, drop), 0);
+        stopped.resume();
+        assert_eq!(queue.drained(), Vec::from_iter(0..=count));
+    });
+}
+
+/// The second stops in its own store. Past the linked queue's first block, it stops only if it looks at the
+/// stalled slot, for which it would need the consumers' lock.
+fn a_second_stopped_producer_holds_nobody_up<Q: Queue>() {
+    for next in [1, 300] {
+        let (mut queue, first) = Stopped::in_first_store(|| Q::empty(1024), 0);
+        (1..next).for_each(|n| queue.try_push(n).unwrap());
+        let sleep = |queue: &mut Q| {
+            Task::asleep_after_yielding(poll_fn(|cx| queue.poll_take(cx)));
+        };
+        sleep(&mut queue);
+        let second = first.and_another(&queue, next);
+
+        queue.try_push(next + 1).unwrap();
+        sleep(&mut queue);
+        assert_eq!(queue.take_timeout(BRIEF), None);
+        assert_eq!(queue.wait(1, BRIEF), Wake::TimedOut);
+
+        let take = Task::asleep_after_yielding(queue.take_async());
+        first.resume();
+        assert_eq!(take.woken(), Some(0));
+        second.resume();
+        assert_eq!(queue.drained(), Vec::from_iter(1..=next + 1));
+    }
+}
+
+fn a_sleeper_outlasts_later_pushes<Q: Queue>() {
+    with_a_stopped_store(|mut queue: Q, stopped, count| {
+        let producer = queue.producer();
+        let take = Sleeper::spawn(move || (queue.take(), queue.drained()));
+        for item in count..count + 2 {
+            producer.try_push(item).unwrap();
+            take.assert_undisturbed(|| {});
+        }
+        stopped.resume();
+        assert_eq!(take.join(), (Some(0), Vec::from_iter(1..count + 2)));
+    });
 }
 
 fn take_timeout_sleeps<Q: Queue>() {
     with_a_stopped_store(|mut queue: Q, stopped, count| {
-        assert_eq!(queue.take_timeout(Duration::from_millis(2)), None);
+        assert_eq!(queue.take_timeout(BRIEF), None);
         let take = Sleeper::spawn(move || (queue.take_timeout(HOUR), queue.drained()));
         take.assert_undisturbed(|| {});
         stopped.resume();
@@ -95,7 +148,7 @@ fn the_stream_sleeps<Q: Queue>() {
 
 fn wait_sleeps<Q: Queue>() {
     with_a_stopped_store(|mut queue: Q, stopped, count| {
-        assert_eq!(queue.wait(1, Duration::from_millis(2)), Wake::TimedOut);
+        assert_eq!(queue.wait(1, BRIEF), Wake::TimedOut);
         let wait = Sleeper::spawn(move || (queue.wait(count, HOUR), queue.drained()));
         wait.assert_undisturbed(|| {});
         stopped.resume();
@@ -205,43 +258,20 @@ fn a_flush_sleeps<Q: Queue>() {
     });
 }
 
-/// Items so large that a block has pages of its own, and so can be protected as a ring is.
-#[test]
-fn a_linked_queues_timeouts_hold_behind_a_half_written_item() {
-    use permitq::{LinkedQueue, WorkQueue, WorkerError};
-
-    harness::watchdog(|| {
-        let (mut queue, brief) = (LinkedQueue::new(8), Duration::from_millis(2));
-        let mut other = queue.clone();
-        let push_first =
-            || assert!(other.try_push([0_u8; 4096]).is_ok() && other.try_take().is_some());
-        let stopped = Stopped::in_linked_slot(&queue, push_first, [1; 4096]);
-        queue.try_push([2; 4096]).unwrap();
-
-        assert!(queue.take_timeout(brief).is_none());
-        assert_eq!(queue.wait(1, brief), Wake::TimedOut);
-        drop(Task::asleep_after_yielding(queue.take_async()));
-        let (exported, firsts) = channel();
-        let export = move |batch: &mut Batch<[u8; 4096]>| {
-            batch.iter().try_for_each(|item| exported.send(item[0]))
-        };
-        let worker = BatchWorker::builder(queue).spawn(export).unwrap();
-        assert!(matches!(
-            worker.flush(brief),
-            Err(WorkerError::TimedOut { .. })
-        ));
-
+fn a_flush_times_out<Q: Queue>() {
+    with_a_stopped_store(|queue: Q, stopped, count| {
+        queue.try_push(count).unwrap();
+        let (worker, _, batches) = spawn_worker(queue, 512);
+        let flushed = worker.flush(BRIEF);
+        assert!(matches!(flushed, Err(WorkerError::TimedOut { .. })));
         stopped.resume();
         worker.flush(HOUR).unwrap();
-        assert_eq!(Vec::from_iter(firsts.try_iter()), [1, 2]);
+        assert!(batches.try_iter().flatten().eq(0..=count));
     });
 }
 
-#[test]
-fn clearing_in_a_forked_child_gives_up_on_a_store_that_will_never_end() {
-    use permitq::{MpscQueue, WorkQueue};
-
-    let (mut queue, stopped) = Stopped::in_first_store(|| MpscQueue::new(1024), 7);
+fn clearing_in_a_forked_child_gives_up_on_the_store<Q: Queue>() {
+    let (mut queue, stopped) = Stopped::in_first_store(|| Q::empty(1024), 7);
     let status = child::in_child(|| assert_eq!(queue.close_and_clear(), 0));
     assert!(status.success(), "the child ended with {status}");
     stopped.resume();

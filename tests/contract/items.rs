@@ -1,8 +1,9 @@
 //! Item types that a slot's layout could get wrong.
 
 use std::cell::Cell;
+use std::thread;
 
-use permitq::Refused;
+use permitq::{LinkedQueue, MpmcQueue, MpscQueue, Refused, WorkQueue};
 
 use crate::support::{Verdict, each, forever};
 
@@ -48,6 +49,35 @@ fn over_aligned_items_arrive_intact() {
         );
         assert_eq!(queue.take_all(), Vec::from_iter((0..11).map(Aligned)));
     });
+}
+
+/// An unoptimised build copies an item from frame to frame. An overflow aborts the suite.
+#[test]
+#[cfg_attr(miri, ignore)]
+fn items_of_16_kib_need_at_most_768_kib_of_stack() {
+    type Large = [u8; 16 << 10];
+    static ITEM: Large = [7; 16 << 10];
+
+    fn check<Q: WorkQueue<Large> + Send + 'static>(mut queue: Q) {
+        // A frame each, since calls that are inlined into one function add up.
+        let calls: [fn(&mut Q); 9] = [
+            |queue| assert!(queue.try_push(ITEM).is_ok()),
+            |queue| assert!(queue.push(ITEM).is_ok()),
+            |queue| queue.try_put(|| ITEM).unwrap(),
+            |queue| queue.try_reserve().unwrap().fill(ITEM),
+            |queue| assert_eq!(queue.try_put_batch(0..9, |_| Some(ITEM)).admitted, 9),
+            |queue| assert!(queue.try_take().is_some()),
+            |queue| assert!(queue.take().is_some()),
+            |queue| assert_eq!(queue.process_batch(4, drop), 4),
+            |queue| assert_eq!(queue.drain_into(&mut Vec::new(), 4), 4),
+        ];
+        let run = move || calls.iter().for_each(|call| call(&mut queue));
+        let small = thread::Builder::new().stack_size(768 << 10);
+        small.spawn(run).unwrap().join().unwrap();
+    }
+    check(MpscQueue::new(16));
+    check(MpmcQueue::new(16));
+    check(LinkedQueue::new(16));
 }
 
 #[test]

@@ -1,58 +1,76 @@
 //! Stops a real producer in the middle of a store.
 //!
-//! A ring's producer is stopped by a fault as it writes its slot, which is on a write-protected page.
-//! The linked queue's is stopped in the allocation of its first block.
+//! It is stopped by a fault as it writes its slot, which is on a write-protected page. So it holds a position,
+//! and has not published it. A ring is protected before the push, and the linked queue's first block as the push
+//! allocates it.
 
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use permitq::{LinkedQueue, WorkQueue};
+use permitq::WorkQueue;
 
 /// A multiple of every page size in use.
 const PAGE: usize = 1 << 16;
-/// A block of this size is taken for a ring.
-const RING_BYTES: usize = 1 << 14;
+/// A zeroed allocation of this size is taken for a ring, or a block of the linked queue.
+const SLOTS_BYTES: usize = 1 << 11;
 
-thread_local! {
-    /// The latest ring that this thread allocated.
-    static RING: Cell<Option<(*mut u8, usize)>> = const { Cell::new(None) };
-    /// Raised when this thread stops, at its next fault or allocation. It goes on once that is lowered.
-    static STOP: Cell<Option<&'static AtomicBool>> = const { Cell::new(None) };
+/// Whole pages, which hold slots and nothing else.
+#[derive(Clone, Copy)]
+struct Pages {
+    address: usize,
+    bytes: usize,
 }
 
-fn await_value(flag: &AtomicBool, value: bool) {
-    while flag.load(SeqCst) != value {
+impl Pages {
+    fn allow(self, access: libc::c_int) {
+        // SAFETY: only the queue uses these pages, and `on_fault` handles the faults that follow.
+        let failed = unsafe { libc::mprotect(self.address as *mut _, self.bytes, access) };
+        assert_eq!(failed, 0);
+    }
+}
+
+/// What a producer's thread shares with the test.
+#[derive(Default)]
+struct Stop {
+    /// Raised at the thread's first fault. It goes on once this is lowered.
+    is_stopped: AtomicBool,
+    pages: OnceLock<Pages>,
+}
+
+thread_local! {
+    /// The latest slots that this thread allocated.
+    static SLOTS: Cell<Option<Pages>> = const { Cell::new(None) };
+    static STOP: Cell<Option<&'static Stop>> = const { Cell::new(None) };
+}
+
+fn sleep_until(is_done: impl Fn() -> bool) {
+    while !is_done() {
         thread::sleep(Duration::from_millis(1));
     }
 }
 
-/// Returns whether this thread had been asked to stop.
-fn stop_if_asked() -> bool {
-    let stop = |stopped: &&AtomicBool| {
-        stopped.store(true, SeqCst);
-        await_value(stopped, false);
-    };
-    STOP.take().inspect(stop).is_some()
-}
-
 extern "C" fn on_fault(_: libc::c_int) {
-    if !stop_if_asked() {
+    if let Some(stop) = STOP.take() {
+        stop.is_stopped.store(true, SeqCst);
+        sleep_until(|| !stop.is_stopped.load(SeqCst));
+    } else {
         // SAFETY: the default action is always valid. The fault comes again, and ends the process.
         unsafe { libc::signal(libc::SIGSEGV, libc::SIG_DFL) };
     }
 }
 
-/// The allocator that [`Stopped`] needs. It gives each ring pages of its own.
+/// The allocator that [`Stopped`] needs. It gives each ring or block pages of its own.
 pub struct Stoppable;
 
 fn padded(layout: Layout) -> Layout {
     match layout.align_to(PAGE) {
-        Ok(aligned) if layout.size() >= RING_BYTES => aligned.pad_to_align(),
+        Ok(aligned) if layout.size() >= SLOTS_BYTES => aligned.pad_to_align(),
         _ => layout,
     }
 }
@@ -60,11 +78,20 @@ fn padded(layout: Layout) -> Layout {
 // SAFETY: every block is the system's, and at least as large and as aligned as was asked.
 unsafe impl GlobalAlloc for Stoppable {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        stop_if_asked();
         // SAFETY: padding does not make a layout empty.
-        let block = unsafe { System.alloc(padded(layout)) };
-        if layout.size() >= RING_BYTES {
-            RING.set(Some((block, padded(layout).size())));
+        unsafe { System.alloc(padded(layout)) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: as in `alloc`.
+        let block = unsafe { System.alloc_zeroed(padded(layout)) };
+        if layout.size() >= SLOTS_BYTES && !block.is_null() {
+            let (address, bytes) = (block as usize, padded(layout).size());
+            let pages = Pages { address, bytes };
+            SLOTS.set(Some(pages));
+            if STOP.get().is_some_and(|stop| stop.pages.set(pages).is_ok()) {
+                pages.allow(libc::PROT_READ);
+            }
         }
         block
     }
@@ -75,75 +102,57 @@ unsafe impl GlobalAlloc for Stoppable {
     }
 }
 
-/// A producer's thread, which has its place and has not stored its item.
+/// A producer's thread, in the middle of a push.
 pub struct Stopped {
     thread: JoinHandle<()>,
-    stopped: &'static AtomicBool,
-    in_a_ring: bool,
+    stop: &'static Stop,
 }
 
 impl Stopped {
     /// Makes a queue with `new`, of 1,024 places or more, and stops the push of `item` to it.
     pub fn in_first_store<Q: WorkQueue<usize>>(new: impl FnOnce() -> Q, item: usize) -> (Q, Self) {
-        RING.set(None);
+        SLOTS.set(None);
         let queue = new();
-        let stopped = Self::in_store(&queue, RING.take(), item);
+        let stopped = Self::at_fault(&queue, SLOTS.take(), libc::PROT_READ, item);
+        assert!(!stopped.thread.is_finished(), "the push did not stop");
+        assert_eq!(queue.in_use(), 1);
         (queue, stopped)
     }
 
-    fn in_store<T: Send + 'static>(
-        queue: &impl WorkQueue<T>,
-        ring: Option<(*mut u8, usize)>,
-        item: T,
+    /// Stops the push of `item` if it reads or writes the ring or block that this one is stopped in. No other
+    /// thread may be using the queue.
+    pub fn and_another(&self, queue: &impl WorkQueue<usize>, item: usize) -> Self {
+        Self::at_fault(queue, self.stop.pages.get().copied(), libc::PROT_NONE, item)
+    }
+
+    fn at_fault(
+        queue: &impl WorkQueue<usize>,
+        pages: Option<Pages>,
+        access: libc::c_int,
+        item: usize,
     ) -> Self {
-        let protect = |access| {
-            if let Some((pages, bytes)) = ring {
-                // SAFETY: these are whole pages, which hold the ring and nothing else.
-                assert_eq!(unsafe { libc::mprotect(pages.cast(), bytes, access) }, 0);
-            }
-        };
         let handler: extern "C" fn(libc::c_int) = on_fault;
         // SAFETY: the handler uses only a constant thread-local, an atomic and `nanosleep`.
         unsafe { libc::signal(libc::SIGSEGV, handler as libc::sighandler_t) };
 
-        protect(libc::PROT_READ);
-        let stopped: &AtomicBool = Box::leak(Box::default());
+        let stop: &Stop = Box::leak(Box::default());
+        if let Some(pages) = pages {
+            stop.pages.get_or_init(|| pages).allow(access);
+        }
         let producer = queue.producer();
         let thread = thread::spawn(move || {
-            STOP.set(Some(stopped));
-            assert!(producer.try_push(item).is_ok());
+            STOP.set(Some(stop));
+            producer.try_push(item).unwrap();
         });
-        await_value(stopped, true);
-        protect(libc::PROT_READ | libc::PROT_WRITE);
-        assert_eq!(queue.in_use(), 1);
-        let in_a_ring = ring.is_some();
-        Self {
-            thread,
-            stopped,
-            in_a_ring,
-        }
-    }
-
-    /// Stops the push of `item` in its slot, in the block that `push_first` has `queue` allocate. That must
-    /// be as large as a ring.
-    #[allow(dead_code)] // Only one suite has such a queue.
-    pub fn in_linked_slot<T: Send + 'static>(
-        queue: &LinkedQueue<T>,
-        push_first: impl FnOnce(),
-        item: T,
-    ) -> Self {
-        RING.set(None);
-        push_first();
-        Self::in_store(queue, Some(RING.take().expect("the block is large")), item)
-    }
-
-    pub fn is_in_a_ring(&self) -> bool {
-        self.in_a_ring
+        sleep_until(|| stop.is_stopped.load(SeqCst) || thread.is_finished());
+        let pages = stop.pages.get().expect("the slots have pages of their own");
+        pages.allow(libc::PROT_READ | libc::PROT_WRITE);
+        Self { thread, stop }
     }
 
     /// Returns when the push has.
     pub fn resume(self) {
-        self.stopped.store(false, SeqCst);
+        self.stop.is_stopped.store(false, SeqCst);
         self.thread.join().unwrap();
     }
 }
