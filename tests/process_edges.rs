@@ -152,6 +152,28 @@ fn a_worker_made_in_an_earlier_fork_handler_is_the_childs_own() {
     });
 }
 
+/// The C library runs no handler that was registered after the fork began.
+#[test]
+fn a_value_first_built_during_a_fork_is_not_the_childs() {
+    static PROCESS: PerProcess<u32> = PerProcess::new(std::process::id);
+
+    extern "C" fn build_on_another_thread() {
+        let builder = thread::spawn(|| PROCESS.get());
+        // Before 2.36, glibc makes that thread wait for the fork instead.
+        (0..2000)
+            .take_while(|_| !builder.is_finished())
+            .for_each(|_| thread::sleep(Duration::from_millis(1)));
+    }
+
+    alone(|| {
+        let before = Some(build_on_another_thread as extern "C" fn());
+        // SAFETY: as in `pthread_atfork`.
+        let failed = unsafe { __register_atfork(before, None, None, ptr::null_mut()) };
+        assert_eq!(failed, 0);
+        assert_in_child(|| assert_eq!(*PROCESS.get(), std::process::id()));
+    });
+}
+
 #[test]
 fn a_late_key_destructor_can_sleep() {
     type Answers = Sender<(Option<u8>, Result<(), WorkerError>)>;

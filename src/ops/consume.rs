@@ -17,13 +17,6 @@ pub(crate) fn try_take<T>(consumer: &mut Consumer<T>) -> Option<T> {
     dispatch!(consumer.taker(), mut taker => take(&mut taker))
 }
 
-/// For a call that will sleep behind a store in flight, if it must.
-#[cfg(feature = "std")]
-#[inline(always)]
-pub(crate) fn try_take_visible<T>(consumer: &mut Consumer<T>) -> Option<T> {
-    dispatch!(consumer.taker(), taker => take(&mut taker.without_waiting()))
-}
-
 /// Removes one item and frees its place.
 #[inline(always)]
 pub(crate) fn take<T, M: Meter<T>>(taker: &mut Taker<'_, T, M>) -> Option<T> {

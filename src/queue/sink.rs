@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_sink::Sink;
 
+use super::sealed::{Admits, Private};
 use super::sender::Sender;
 use crate::error::{Refused, Rejected};
 use crate::ops::reserve::OwnedReservation;
@@ -28,12 +29,20 @@ impl<T> Sender<T> {
     }
 }
 
-/// The sink of [`into_sink`](Sender::into_sink). Closing it gives back any place, and drops this sender only.
-/// A flush waits for nothing. A clone is another sender, with no place.
+/// The sink of [`into_sink`](Sender::into_sink). It keeps no item, so a flush waits for nothing, and only gives up
+/// any place or turn. Closing it does that too, and drops this sender only. A clone is another sender.
+///
+/// A flush or a close is [`Closed`](Refused::Closed) if the consumer has gone, and an item that this sink was given
+/// may have gone with it.
+///
+/// `poll_ready` waits for a place. An adapter that calls it with nothing to send, as `buffer` does before each flush
+/// and close, waits for one too, and gives it straight back.
 #[must_use = "sinks do nothing unless polled"]
 pub struct PutSink<T> {
     place: Option<OwnedReservation<T>>,
     waiting: Option<ReserveOwnedFuture<T>>,
+    has_sent: bool,
+    has_failed: bool,
     /// `None` once the sink is closed.
     sender: Option<Sender<T>>,
 }
@@ -43,6 +52,8 @@ impl<T> PutSink<T> {
         Self {
             place: None,
             waiting: None,
+            has_sent: false,
+            has_failed: false,
             sender,
         }
     }
@@ -50,7 +61,8 @@ impl<T> PutSink<T> {
     /// Takes a place for [`send_item`](Self::send_item), unless it has one: a tower service's `poll_ready`.
     ///
     /// From a `Pending` until the item is sent, the sink has a turn or a place, as a
-    /// [woken future](crate::guide::waiting#turns) does. Go on to send, or close or drop it.
+    /// [woken future](crate::guide::waiting#turns) does. Go on to send, or call
+    /// [`abort_send`](Self::abort_send), also after a `send` that was cancelled.
     ///
     /// ```
     /// # use permitq::WorkQueue;
@@ -82,15 +94,54 @@ impl<T> PutSink<T> {
     ///
     /// # Errors
     ///
-    /// Only if it has no place: it is then a [`try_push`](Sender::try_push).
+    /// [`Closed`](Refused::Closed) if the consumer has gone. With no place, it is a [`try_push`](Sender::try_push).
     pub fn send_item(&mut self, item: T) -> Result<(), Rejected<T>> {
         self.waiting = None;
-        match (self.place.take(), &self.sender) {
-            (Some(place), _) => place.fill(item),
-            (None, Some(sender)) => sender.try_push(item)?,
-            (None, None) => return Err(Rejected::new(item, Refused::Closed)),
+        let result = match (self.place.take(), &self.sender) {
+            (Some(place), Some(sender)) if !sender.permitq_shared(Private).is_cleared() => {
+                place.fill(item);
+                Ok(())
+            }
+            (_, Some(sender)) => sender.try_push(item),
+            (_, None) => Err(Rejected::new(item, Refused::Closed)),
+        };
+        self.has_sent |= result.is_ok();
+        result
+    }
+
+    /// Gives up the place or the turn that [`poll_reserve`](Self::poll_reserve) took. Returns whether it had either.
+    ///
+    /// ```
+    /// let (tx, _rx) = permitq::channel::<u8>(1);
+    /// let mut sink = tx.clone().into_sink();
+    /// futures::executor::block_on(std::future::poll_fn(|cx| sink.poll_reserve(cx))).unwrap();
+    /// assert!(sink.abort_send());
+    /// assert!(tx.try_push(7).is_ok());
+    /// ```
+    pub fn abort_send(&mut self) -> bool {
+        self.waiting.take().is_some() | self.place.take().is_some()
+    }
+
+    /// Whether the sink or its queue is closed.
+    ///
+    /// ```
+    /// let (tx, rx) = permitq::channel::<u8>(1);
+    /// let sink = tx.into_sink();
+    /// assert!(!sink.is_closed());
+    /// drop(rx);
+    /// assert!(sink.is_closed());
+    /// ```
+    pub fn is_closed(&self) -> bool {
+        self.sender.as_ref().is_none_or(Sender::is_closed)
+    }
+
+    fn finish(&mut self) -> Result<(), Refused> {
+        self.abort_send();
+        let has_lost = |sender: &Sender<T>| sender.permitq_shared(Private).has_lost_items();
+        match self.has_failed || self.has_sent && self.sender.as_ref().is_some_and(has_lost) {
+            true => Err(Refused::Closed),
+            false => Ok(()),
         }
-        Ok(())
     }
 }
 
@@ -102,16 +153,20 @@ impl<T> Sink<T> for PutSink<T> {
     }
 
     fn start_send(self: Pin<&mut Self>, item: T) -> Result<(), Refused> {
-        Ok(self.get_mut().send_item(item)?)
+        let sink = self.get_mut();
+        let result = sink.send_item(item).map_err(Refused::from);
+        sink.has_failed |= result == Err(Refused::Closed);
+        result
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Refused>> {
-        Poll::Ready(Ok(()))
+        Poll::Ready(self.get_mut().finish())
     }
 
     fn poll_close(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<(), Refused>> {
+        let result = self.finish();
         *self = Self::new(None);
-        Poll::Ready(Ok(()))
+        Poll::Ready(result)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::counter::{Step, Word};
 use super::engine::Engine;
+use super::opening::Opening;
 use super::places::Places;
 use crate::error::{Refused, Rejected};
 use crate::meter::Meter;
@@ -50,9 +51,9 @@ impl<T, M: Meter<T>> Engine<T, M> {
     pub(crate) fn push(&self, item: T, tag: M::Tag) -> Result<(), Rejected<T>> {
         let Some(ring) = self.storage.ring() else {
             return match self.claim(1, 1) {
-                Ok(mut place) => {
-                    (place.store(item, tag, 0)).map_err(|item| Rejected::new(item, Refused::Closed))
-                }
+                Ok(mut place) => place
+                    .store(item, tag, 0)
+                    .map_err(|it| Rejected::new(it, Refused::Closed)),
                 Err(reason) => Err(Rejected::new(item, reason)),
             };
         };
@@ -65,8 +66,7 @@ impl<T, M: Meter<T>> Engine<T, M> {
             Err(reason) => return Err(Rejected::new(item, reason)),
         };
         // SAFETY: that CAS took one position against the place that it also took.
-        unsafe { ring.publish_one(word.tail(), (item, tag), 0) };
-        self.notify_stored(word);
+        unsafe { Opening::below_tail(self, ring, word, 1) }.fill((item, tag), 0);
         Ok(())
     }
 

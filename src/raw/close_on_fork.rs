@@ -37,6 +37,7 @@ pub(crate) struct CloseOnFork<T> {
 
 impl<T> CloseOnFork<T> {
     pub(crate) fn new(queue: &Arc<Shared<T>>) -> Self {
+        super::os::watch_forks();
         let vacant = VACANT.get().lock().ok().and_then(|mut vacant| vacant.pop());
         let slot = vacant.unwrap_or_else(add_slot);
         let counter = ptr::from_ref(queue.counter()).cast_mut();

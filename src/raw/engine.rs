@@ -39,8 +39,6 @@ impl<T, M: Meter<T>> RefUnwindSafe for Engine<T, M> {}
 
 impl<T, M: Meter<T>> Engine<T, M> {
     pub(super) fn new(kind: Kind, capacity: usize, meter: M) -> Result<Self, CapacityError> {
-        #[cfg(feature = "std")]
-        super::os::watch_forks();
         Ok(Self {
             storage: Storage::new(kind, capacity, M::ACTIVE)?,
             meter,

@@ -13,7 +13,7 @@
 //! No caller's code runs between taking a position and publishing it, and nor does `wake`. Nothing outside
 //! this module needs to be read to check any of that.
 //!
-//! From the bottom up: `counter` and `tally`, `storage`, `engine`, `returns`, `places`, and then the rest.
+//! From the bottom up: `counter` and `tally`, `storage`, `engine`, `returns`, `opening`, `places`, and then the rest.
 
 #![allow(unsafe_code)]
 
@@ -23,6 +23,7 @@ mod claim;
 mod close_on_fork;
 mod counter;
 mod engine;
+mod opening;
 #[cfg(feature = "std")]
 mod os;
 #[cfg(feature = "std")]

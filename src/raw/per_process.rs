@@ -1,5 +1,6 @@
 //! A value that each process builds for itself.
 
+use core::cell::Cell;
 use core::marker::PhantomData;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -36,7 +37,14 @@ pub struct PerProcess<T> {
 /// Only its own process uses `value`, so no child waits for a build that a fork cut short.
 struct ProcessCell<T> {
     origin: Origin,
+    /// A fork that is under way as the handlers are registered runs none of them, so only this shows it.
+    process: u32,
     value: OnceLock<T>,
+}
+
+std::thread_local! {
+    /// The process id when this thread last asked. A thread that was in such a fork has yet to ask.
+    static SEEN_PROCESS: Cell<u32> = const { Cell::new(0) };
 }
 
 impl<T> PerProcess<T> {
@@ -49,8 +57,8 @@ impl<T> PerProcess<T> {
         }
     }
 
-    /// This process's value. The first call builds it, while other threads wait. Later ones make no system
-    /// call. Call it for each use: a reference kept across a fork is to the parent's value.
+    /// This process's value. The first call builds it, while other threads wait. After a thread's
+    /// first, it makes no system call. Call it for each use: a reference kept across a fork is to the parent's value.
     ///
     /// `build` must not call this, or fork. If it panics, the next call tries again.
     ///
@@ -72,20 +80,27 @@ impl<T> PerProcess<T> {
         let latest = self.latest.load(Acquire);
         // SAFETY: a cell that has been published is never freed, or borrowed mutably.
         let cell = unsafe { latest.as_ref() };
-        cell.filter(|cell| !cell.origin.is_inherited())
+        cell.filter(|cell| !cell.origin.is_inherited() && cell.process == SEEN_PROCESS.get())
             .ok_or(latest)
     }
 
     #[cold]
     fn add_cell(&self) -> &ProcessCell<T> {
         super::os::watch_forks();
+        // Only Unix forks, and some other targets have no process ids.
+        let process = if cfg!(unix) { std::process::id() } else { 0 };
+        SEEN_PROCESS.set(process);
         loop {
             let inherited = match self.own_cell() {
                 Ok(cell) => return cell,
                 Err(inherited) => inherited,
             };
             let (origin, value) = (Origin::here(), OnceLock::new());
-            let new = Box::into_raw(Box::new(ProcessCell { origin, value }));
+            let new = Box::into_raw(Box::new(ProcessCell {
+                origin,
+                process,
+                value,
+            }));
             // Release pairs with `own_cell`, which then sees the cell made.
             // No model needs this Release: as there.
             if (self

@@ -1,8 +1,8 @@
 //! Proof of places held.
 
-use core::{iter, mem, ptr};
+use core::mem;
 
-use super::counter::{Step, Word};
+use super::counter::Word;
 use super::engine::Engine;
 use crate::meter::Meter;
 
@@ -40,29 +40,18 @@ impl<'a, T, M: Meter<T>> Places<'a, T, M> {
         Some(unsafe { Self::new(self.engine, count) })
     }
 
-    /// Takes over the places of `other`, which must belong to the same queue.
-    #[inline(always)]
-    pub(super) fn merge(&mut self, other: Self) {
-        assert!(ptr::eq(self.engine, other.engine));
-        self.count += other.count;
-        mem::forget(other);
-    }
-
     /// Uses one place for `item`, which has failed `failures` attempts. It comes back if the queue has
     /// been cleared.
     #[inline(always)]
     pub(crate) fn store(&mut self, item: T, tag: M::Tag, failures: u32) -> Result<(), T> {
-        let Some(ring) = self.engine.storage.ring() else {
-            // SAFETY: the iterator is of one value.
-            let stored = unsafe { self.store_linked(iter::once((item, tag)), failures) };
-            return stored.map_err(|mut late| late.next().expect("it was not stored").0);
-        };
-        let Some(word) = self.take_positions(1) else {
+        assert!(self.count > 0, "an item needs a place");
+        // SAFETY: this holds a place.
+        let Some(opening) = (unsafe { self.engine.begin_store(1) }) else {
             return Err(item);
         };
-        // SAFETY: the position below the tail was taken against a held place.
-        unsafe { ring.publish_one(word.tail(), (item, tag), failures) };
-        self.engine.notify_stored(word);
+        // The item holds the place from here on.
+        self.count -= 1;
+        opening.fill((item, tag), failures);
         Ok(())
     }
 
@@ -72,60 +61,22 @@ impl<'a, T, M: Meter<T>> Places<'a, T, M> {
     ///
     /// `values` yields exactly its length, and neither panics nor runs a caller's code.
     #[inline]
-    pub(super) unsafe fn store_all<I>(&mut self, values: I) -> Result<(), I>
+    pub(super) unsafe fn store_all<I>(&mut self, mut values: I) -> Result<(), I>
     where
         I: ExactSizeIterator<Item = (T, M::Tag)>,
     {
-        let Some(ring) = self.engine.storage.ring() else {
-            // SAFETY: the same conditions as this function's.
-            return unsafe { self.store_linked(values, 0) };
-        };
-        let Some(word) = self.take_positions(values.len()) else {
-            return Err(values);
-        };
-        // SAFETY: that many positions below the tail were taken against held places.
-        unsafe { ring.publish_all(word.tail().wrapping_sub(values.len() as u32), values, 0) };
-        self.engine.notify_stored(word);
-        Ok(())
-    }
-
-    /// # Safety
-    ///
-    /// As for [`store_all`](Self::store_all).
-    #[inline(always)]
-    unsafe fn store_linked<I>(&mut self, mut values: I, failures: u32) -> Result<(), I>
-    where
-        I: ExactSizeIterator<Item = (T, M::Tag)>,
-    {
-        let list = self.engine.storage.list().expect("it is no ring");
         assert!(values.len() <= self.count, "an item needs a place");
         while values.len() > 0 {
-            // SAFETY: there is a value, and a place for each. The caller promises the rest.
-            match unsafe { list.store_run(&mut values, failures) } {
-                0 => return Err(values),
-                // The items hold these places from here on.
-                stored => self.count -= stored,
-            }
-            self.engine.notify_stored(self.engine.counter().load());
+            // SAFETY: there is a value, and a place for each.
+            let Some(opening) = (unsafe { self.engine.begin_store(values.len()) }) else {
+                return Err(values);
+            };
+            // The items hold these places from here on.
+            self.count -= opening.len;
+            // SAFETY: it has no more positions than there are values. The caller promises the rest.
+            unsafe { opening.fill_from(&mut values) };
         }
         Ok(())
-    }
-
-    /// Uses up `count` places for as many positions of a ring, which the caller must fill. Returns the new
-    /// word, or `None` if the queue has been cleared.
-    #[inline(always)]
-    fn take_positions(&mut self, count: usize) -> Option<Word> {
-        let (counter, step) = (self.engine.counter(), Step::positions(count));
-        let used = self.split_off(count).expect("an item needs a place");
-        let word = counter.advance(step);
-        if word.is_cleared() {
-            counter.retreat(step);
-            self.merge(used);
-            return None;
-        }
-        // The items hold these places from here on.
-        mem::forget(used);
-        Some(word)
     }
 
     /// Gives every place back now. Returns the counter, if there were any.

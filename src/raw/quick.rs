@@ -3,11 +3,11 @@
 //!
 //! Nothing here refuses. If any of that is not so, the caller goes the general way.
 
-use core::mem::{self, ManuallyDrop};
+use core::mem;
 
 use super::counter::{Step, Word};
 use super::engine::Engine;
-use super::places::Places;
+use super::opening::Opening;
 use super::shared::Shared;
 use crate::meter::{Either, Meter, Unmetered, out_of_line};
 
@@ -41,40 +41,25 @@ impl<'a, T, M: Meter<T>> QuickPlace<'a, T, M> {
     /// Stores `item`. After `close_and_clear` it is dropped at once.
     #[inline(always)]
     pub(crate) fn fill(self, item: T, tag: M::Tag) {
-        let (engine, step) = (self.0, Step::positions(1));
-        let Some(ring) = engine.storage.ring() else {
-            return self.fill_linked(item, tag);
-        };
-        let word = engine.counter().advance(step);
-        if word.is_cleared() {
-            engine.counter().retreat(step);
-            return engine.discard(item, tag);
+        match self.0.storage.ring() {
+            Some(_) => self.fill_inline(item, tag),
+            None => self.fill_linked(item, tag),
         }
-        // The item holds the place from here on.
-        mem::forget(self);
-        // SAFETY: `advance` took one position against that place.
-        unsafe { ring.publish_one(word.tail(), (item, tag), 0) };
-        engine.notify_stored(word);
     }
 
     #[inline(never)]
     fn fill_linked(self, item: T, tag: M::Tag) {
-        let engine = ManuallyDrop::new(self).0;
-        let stored = match engine.storage.list() {
-            // SAFETY: `self` held a place, which it will neither fill nor give back.
-            Some(list) => unsafe { list.store_quickly((item, tag)) },
-            None => Err((item, tag)),
+        self.fill_inline(item, tag);
+    }
+
+    #[inline(always)]
+    fn fill_inline(self, item: T, tag: M::Tag) {
+        // SAFETY: this holds a place, and is forgotten once the item has it.
+        let Some(opening) = (unsafe { self.0.begin_store(1) }) else {
+            return self.0.discard(item, tag);
         };
-        let Err((item, tag)) = stored else {
-            return engine.notify_stored(engine.counter().load());
-        };
-        out_of_line(move || {
-            // SAFETY: as above, and the place has not been used.
-            let mut place = unsafe { Places::new(engine, 1) };
-            if let Err(late) = place.store(item, tag, 0) {
-                engine.discard(late, tag);
-            }
-        });
+        mem::forget(self);
+        opening.fill((item, tag), 0);
     }
 }
 
@@ -98,13 +83,11 @@ pub(crate) fn push_quickly<T>(shared: &Shared<T>, seen: Word, item: T) -> Result
     let Some(word) = engine.counter().spend(seen, 1, step) else {
         return Err(item);
     };
-    let Some(ring) = ring else {
-        QuickPlace(engine).fill_linked(item, ());
-        return Ok(());
-    };
-    // SAFETY: that CAS took one position against the place that it also took.
-    unsafe { ring.publish_one(word.tail(), (item, ()), 0) };
-    engine.notify_stored(word);
+    match ring {
+        // SAFETY: that CAS took one position against the place that it also took.
+        Some(ring) => unsafe { Opening::below_tail(engine, ring, word, 1) }.fill((item, ()), 0),
+        None => QuickPlace(engine).fill_linked(item, ()),
+    }
     Ok(())
 }
 

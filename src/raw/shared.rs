@@ -55,6 +55,18 @@ impl<T> Shared<T> {
         counter.is_closed(counter.load())
     }
 
+    /// Whether `close_and_clear` has run, as it does when the last consumer goes.
+    #[cfg(feature = "sink")]
+    pub(crate) fn is_cleared(&self) -> bool {
+        self.counter().load().is_cleared()
+    }
+
+    /// Whether it has, and some item will never be delivered.
+    #[cfg(feature = "sink")]
+    pub(crate) fn has_lost_items(&self) -> bool {
+        self.is_cleared() && either!(&self.engine, it => it.stored() > 0 || it.discarded() > 0)
+    }
+
     pub(crate) fn in_use(&self) -> usize {
         self.counter()
             .in_use(either!(&self.engine, engine => engine.exact_word()))

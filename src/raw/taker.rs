@@ -6,7 +6,7 @@ use core::mem;
 use super::counter::Word;
 use super::engine::Engine;
 use super::places::Places;
-use super::storage::{Cursor, Entry, Reader, distance, mpsc};
+use super::storage::{Cursor, Entry, distance, mpsc};
 use super::store_wait::StoreWait;
 use crate::meter::{Meter, out_of_line};
 use crate::sync::{pause, tuning::GROUP};
@@ -20,7 +20,6 @@ const ROOM_TO_LINGER: usize = 128;
 pub(crate) struct Taker<'a, T, M: Meter<T>> {
     engine: &'a Engine<T, M>,
     cursor: &'a mut Cursor<(T, M::Tag)>,
-    waits: bool,
 }
 
 type Taken<'a, T, M> = (Entry<T, <M as Meter<T>>::Tag>, Places<'a, T, M>);
@@ -35,43 +34,16 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
         engine: &'a Engine<T, M>,
         cursor: &'a mut Cursor<(T, M::Tag)>,
     ) -> Self {
-        Self {
-            engine,
-            cursor,
-            waits: true,
-        }
-    }
-
-    /// On the linked queue, a taker waits for a store in flight that hides later items. This one finds
-    /// nothing there, as on a ring.
-    #[inline(always)]
-    #[cfg(feature = "std")]
-    pub(crate) fn without_waiting(self) -> Self {
-        Self {
-            waits: false,
-            ..self
-        }
+        Self { engine, cursor }
     }
 
     /// Like [`take`](Self::take), through a shared reference. `None` if the storage has a single consumer.
     pub(crate) fn take_shared(engine: &'a Engine<T, M>) -> Option<Taken<'a, T, M>> {
-        let reader = Reader {
-            cursor: &mut Cursor::new(),
-            waits: false,
-        };
+        let storage = Some(&engine.storage).filter(|it| it.is_multi_consumer())?;
         // SAFETY: the storage is multi-consumer, and the cursor is new.
-        let entry = (engine.storage.is_multi_consumer())
-            .then(|| unsafe { engine.storage.pop(reader, None) })??;
+        let entry = unsafe { storage.pop(&mut Cursor::new(), None) }?;
         // SAFETY: the item has left its slot, and its place is still in use.
         Some((entry, unsafe { Places::new(engine, 1) }))
-    }
-
-    #[inline(always)]
-    fn reader(&mut self) -> Reader<'_, (T, M::Tag)> {
-        Reader {
-            cursor: self.cursor,
-            waits: self.waits,
-        }
     }
 
     #[inline]
@@ -94,7 +66,7 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
         unsafe {
             engine
                 .storage
-                .pop_deferring(self.reader(), finish, || ran_dry(engine))
+                .pop_deferring(self.cursor, finish, || ran_dry(engine))
         }
     }
 
@@ -108,7 +80,7 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
     fn take_before(&mut self, end: Option<u32>) -> Option<Taken<'a, T, M>> {
         let engine = self.engine;
         // SAFETY: a single-consumer ring has one `Taker`, and it is borrowed mutably.
-        let entry = unsafe { engine.storage.pop(self.reader(), end) }?;
+        let entry = unsafe { engine.storage.pop(self.cursor, end) }?;
         // SAFETY: the item has left its slot, and its place is still in use.
         Some((entry, unsafe { Places::new(self.engine, 1) }))
     }
@@ -138,7 +110,7 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
             }
             while let Some(((item, tag), _)) = (group.count < most)
                 // SAFETY: the storage is multi-consumer, and the cursor is its own.
-                .then(|| unsafe { engine.storage.pop(this.reader(), None) })
+                .then(|| unsafe { engine.storage.pop(this.cursor, None) })
                 .flatten()
             {
                 group.add(tag);
@@ -158,7 +130,7 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
                 let (len, bytes) = unsafe {
                     engine
                         .storage
-                        .pop_run(this.reader(), items, wanted, M::charged)
+                        .pop_run(this.cursor, items, wanted, M::charged)
                 };
                 (group.count, group.bytes) = (group.count + len, group.bytes.wrapping_add(bytes));
                 if len == 0 || engine.storage.list().is_none() {
@@ -227,8 +199,6 @@ impl<'a, T, M: Meter<T>> Taker<'a, T, M> {
     fn sweep(&mut self, limit: usize, end: Option<u32>) -> usize {
         let engine = self.engine;
         let is_at_end = || end.is_some_and(|end| distance(engine.storage.head(), end) == 0);
-        // A forked child must be able to give up.
-        self.waits = false;
         let mut store_wait = StoreWait::new();
         let mut discarded = 0;
         while discarded < limit && !is_at_end() {

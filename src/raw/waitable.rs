@@ -85,8 +85,13 @@ impl<T, M: Meter<T>> Waitable for Engine<T, M> {
         }
     }
 
-    fn is_in_flight(&self, position: u32) -> bool {
-        self.storage.is_in_flight(position)
+    fn may_have_landed(&self, position: u32) -> bool {
+        self.storage.may_have_landed(position)
+    }
+
+    #[inline(always)]
+    fn watch_forks(&self) {
+        super::os::watch_forks();
     }
 
     fn credit_deferred(&self) {
@@ -110,6 +115,11 @@ impl<T, M: Meter<T>> Engine<T, M> {
     /// Among the oldest `count` items in `word`, the first whose store is still in flight.
     pub(crate) fn first_in_flight(&self, word: Word, count: usize) -> Option<u32> {
         (!word.is_cleared()).then(|| self.storage.first_in_flight(word, count))?
+    }
+
+    /// Whether a position that has been taken is still to be published.
+    pub(crate) fn is_in_flight(&self, position: u32) -> bool {
+        self.storage.is_in_flight(position)
     }
 
     #[inline(always)]

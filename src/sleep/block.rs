@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::waker::wake_deferred;
 use crate::sync::tuning::{SPINS, YIELDS};
-use crate::sync::{Instant, Parker, Unparker, pause, thread};
+use crate::sync::{HAS_CLOCK, Instant, Parker, Unparker, pause, thread};
 
 /// How long a stalled thread first sleeps. Each time after that is twice as long, up to the longest.
 const FIRST_NAP: Duration = Duration::from_millis(1);
@@ -98,6 +98,11 @@ fn spin_then_sleep<R>(
             Attempt::Stalled => {
                 // The producer may need this processor.
                 thread::yield_now();
+                if !HAS_CLOCK {
+                    // A timed sleep would read it.
+                    wake_deferred();
+                    continue;
+                }
                 let nap = next_nap;
                 next_nap = LONGEST_NAP.min(2 * nap);
                 Some(nap)

@@ -61,15 +61,16 @@ pub(crate) trait Inheritable {
 }
 
 pub(crate) struct WakeLock<S> {
-    sleepers: Mutex<(Origin, S)>,
+    /// With the process that they belong to, from the first visit on.
+    sleepers: Mutex<(Option<Origin>, S)>,
     news: AtomicUsize,
 }
 
-type Guard<'a, S> = MutexGuard<'a, (Origin, S)>;
+type Guard<'a, S> = MutexGuard<'a, (Option<Origin>, S)>;
 
 impl<S: Default + Inheritable> WakeLock<S> {
     pub(crate) fn new() -> Self {
-        let sleepers = Mutex::new((Origin::here(), S::default()));
+        let sleepers = Mutex::new((None, S::default()));
         // On some systems a mutex allocates at its first use, which `notify` must not.
         drop(sleepers.lock());
         Self {
@@ -172,12 +173,12 @@ impl<S: Default + Inheritable> WakeLock<S> {
 #[inline(always)]
 fn of_this_process<S: Inheritable>(mut guard: Guard<'_, S>) -> Guard<'_, S> {
     #[cold]
-    fn adopt<S: Inheritable>((origin, sleepers): &mut (Origin, S)) {
+    fn adopt<S: Inheritable>((origin, sleepers): &mut (Option<Origin>, S)) {
         sleepers.forget_inherited();
-        *origin = Origin::here();
+        *origin = Some(Origin::here());
     }
 
-    if guard.0.is_inherited() {
+    if guard.0.is_none_or(Origin::is_inherited) {
         adopt(&mut guard);
     }
     guard

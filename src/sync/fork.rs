@@ -48,6 +48,7 @@ impl Origin {
     }
 }
 
+#[inline(always)]
 pub(crate) fn is_watched() -> bool {
     PROCESS.load(Relaxed) != 0
 }

@@ -33,7 +33,8 @@ pub(crate) mod tuning {
     /// The most places that one batch or drain holds at a time.
     pub(crate) const GROUP: usize = 32;
 
-    /// The most bytes in a block of the linked queue, unless it would have too few slots.
+    /// The most bytes in a block of the linked queue, unless it would have too few slots. A block is no longer
+    /// than the queue's capacity needs.
     pub(crate) const BLOCK_BYTES: usize = 2304;
     /// The fewest and the most slots in one. Both are powers of two.
     pub(crate) const BLOCK_SLOTS: (usize, usize) = (8, 256);

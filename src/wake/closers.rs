@@ -2,12 +2,13 @@
 
 use std::task::Waker;
 
-use super::Sleepers;
+use super::{Sleepers, Waitable};
 use crate::sleep::{Broadcast, Ticket, drop_contained};
 
 /// The caller must then look once more.
-pub(crate) fn sleep(sleepers: &Sleepers, ticket: Option<Ticket>, waker: &Waker) -> Ticket {
-    let waker = waker.clone();
+pub(crate) fn sleep(queue: &impl Waitable, ticket: Option<Ticket>, waker: &Waker) -> Ticket {
+    queue.watch_forks();
+    let (sleepers, waker) = (queue.sleepers(), waker.clone());
     let (ticket, old) =
         (sleepers.closers).change(|waiters| waiters.sleep(ticket, waker), Broadcast::review);
     drop_contained(old);

@@ -65,8 +65,11 @@ pub(crate) trait Waitable {
     fn admits(&self, word: Self::Word) -> bool;
     /// How many items a consumer can count on. Some may be in flight.
     fn deliverable(&self, word: Self::Word) -> usize;
-    /// Whether a position that has been taken is still to be published.
-    fn is_in_flight(&self, position: u32) -> bool;
+    /// Whether the store at a position that has been taken may have landed. It takes no lock.
+    fn may_have_landed(&self, position: u32) -> bool;
+
+    /// Precedes a sleep, so that sleeping and waking need no system call to learn of a fork.
+    fn watch_forks(&self);
 
     /// Has the deferred places added to the counter, which leads to another review.
     fn credit_deferred(&self);

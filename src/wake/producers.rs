@@ -16,7 +16,7 @@ use std::cell::Cell;
 use std::task::Waker;
 
 use super::turns::{Need, Room, Turns};
-use super::{Flag, Waitable, load_with_flag};
+use super::{Flag, Waitable, load_with_flag, watchers};
 use crate::sleep::{Due, News, Ticket, WakeLock, drop_contained};
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicBool, AtomicU64};
@@ -60,6 +60,11 @@ pub(crate) fn sleep(
     need: Need,
     waker: &Waker,
 ) -> Option<Ticket> {
+    queue.watch_forks();
+    // A consumer that has missed a store would otherwise sleep on, with no later store to wake it.
+    if watchers::has_stall_ended(queue) {
+        watchers::notify(queue);
+    }
     let waker = waker.clone();
     change(queue, |turns| {
         if let Some(grantee) = ticket.filter(|&ticket| turns.is_granted(ticket)) {

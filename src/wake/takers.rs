@@ -32,6 +32,7 @@ impl Inheritable for Takers {
 /// Joins, or keeps the turn of `ticket`. The waker is called at once if an item is there already.
 #[inline(never)]
 pub(crate) fn sleep(queue: &impl Waitable, ticket: Option<Ticket>, waker: &Waker) -> Ticket {
+    queue.watch_forks();
     let waker = waker.clone();
     let sleep = |takers: &mut Takers| {
         let (kept, old) = takers.list.sleep(ticket, waker);

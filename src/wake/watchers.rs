@@ -93,7 +93,7 @@ pub(super) fn is_any_due<Q: Waitable>(queue: &Q, word: Q::Word) -> bool {
 #[inline]
 pub(super) fn has_stall_ended(queue: &impl Waitable) -> bool {
     let stall = queue.sleepers().stall.load();
-    stall != 0 && !queue.is_in_flight(stall as u32)
+    stall != 0 && queue.may_have_landed(stall as u32)
 }
 
 /// Sleeps until `want` is met, or the store at the position `behind` lands. The ticket stays the same for
@@ -105,6 +105,7 @@ pub(crate) fn sleep<Q: Waitable>(
     want: Want,
     behind: Option<u32>,
 ) -> (Ticket, Q::Word) {
+    queue.watch_forks();
     let (sleepers, waker) = (queue.sleepers(), waker.clone());
     let join = |waiters: &mut Broadcast| {
         let (ticket, old) = waiters.sleep(ticket, waker);

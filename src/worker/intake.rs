@@ -96,8 +96,7 @@ impl<T> Source for Intake<T> {
         // Live producers must not keep a cut going, since it holds the worker's lock.
         let (stored, mut taken) = (self.stored(), 0);
         let is_weighed = self.queue().budget().is_some();
-        either!(self.consumer.taker(), taker => {
-            let mut taker = taker.without_waiting();
+        either!(self.consumer.taker(), mut taker => {
             if !is_weighed {
                 taken = consume::drain_into(&mut taker, &mut load.items, stored.min(limit.items));
             }

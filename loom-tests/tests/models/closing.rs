@@ -128,7 +128,7 @@ fn a_push_against_close_and_clear(backing: Backing) {
     explore(3, &outcomes, move |order| {
         let queue = Fixture::new(backing, 1, &[]);
         let results = order.race(
-            queue.producing(|p| push(p, 1)),
+            queue.producing(|p| push(p, 1).inspect_err(|_| assert!(p.is_closed()))),
             queue.consuming(close_and_clear),
         );
         assert_cleared(queue);

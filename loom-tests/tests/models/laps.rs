@@ -87,9 +87,7 @@ fn a_producer_stalled_in_its_store_refuses_nobody(backing: Backing) {
         (Some(2), vec![3, 1]),
         (None, vec![1, 2]),
     ];
-    // The linked queue has no position to hide a later item behind.
-    let outcomes = &outcomes[..if backing == Backing::Linked { 3 } else { 4 }];
-    explore(3, outcomes, move |order| {
+    explore(3, &outcomes, move |order| {
         let queue = Fixture::new(backing, 2, &[]);
         let (stalled, taken) = order.race(
             queue.producing(|p| put(p, 1)),

@@ -33,7 +33,7 @@ impl<T> Future for ClosedFuture<'_, T> {
         cooperate(cx, |waker| {
             if !shared.is_closed() {
                 *ticket = Some(
-                    either!(shared.engine(), engine => closers::sleep(engine.sleepers(), *ticket, waker)),
+                    either!(shared.engine(), engine => closers::sleep(engine, *ticket, waker)),
                 );
             }
             // A close that came just before joining has woken nobody, so look again.

@@ -52,12 +52,12 @@ impl TakeWaiter {
         consumer: &mut Consumer<T>,
         waker: Option<&Waker>,
     ) -> Attempt<Option<T>> {
-        if let Some(item) = consume::try_take_visible(consumer) {
+        if let Some(item) = consume::try_take(consumer) {
             self.cancel(consumer.shared());
             return Attempt::Ready(Some(item));
         }
         out_of_line(
-            move || either!(consumer.taker(), taker => self.after_empty(&mut taker.without_waiting(), waker)),
+            move || either!(consumer.taker(), mut taker => self.after_empty(&mut taker, waker)),
         )
     }
 
@@ -129,7 +129,7 @@ impl TakeWaiter {
 
 #[inline(always)]
 pub(crate) fn take_timeout<T>(consumer: &mut Consumer<T>, timeout: Duration) -> Option<T> {
-    consume::try_take_visible(consumer).or_else(|| {
+    consume::try_take(consumer).or_else(|| {
         out_of_line(move || {
             let TakeFuture { consumer, waiter } = &mut TakeFuture::new(consumer);
             block(timeout, |waker| waiter.attempt(consumer, waker)).flatten()

@@ -10,9 +10,12 @@ use core::ops::Deref;
 use core::ptr::{self, NonNull};
 
 use super::slots::{FIRST_POSITION, Slots};
-use crate::sync::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::sync::Ordering::{AcqRel, Relaxed};
 use crate::sync::tuning::{BLOCK_BYTES, BLOCK_SLOTS};
 use crate::sync::{AtomicPtr, AtomicUsize};
+
+/// A small queue's blocks are this large even so. Shorter ones would save less than a block's own header.
+const SMALL_BLOCK_BYTES: usize = 128;
 
 pub(super) struct Block<V> {
     /// The queue's index of its first slot.
@@ -26,34 +29,32 @@ pub(super) struct Block<V> {
 }
 
 impl<V> Block<V> {
-    /// The number of slots, which is a power of two.
-    pub(super) const LEN: usize = {
-        let (fit, (least, most)) = (BLOCK_BYTES / (size_of::<V>() + 8), BLOCK_SLOTS);
-        // So that the list's first index starts a block.
-        assert!(least.is_power_of_two() && most.is_power_of_two() && least <= most);
-        match fit {
-            _ if fit <= least => least,
-            _ if fit >= most => most,
-            _ => 1 << fit.ilog2(),
-        }
-    };
+    /// The number of slots for a queue of `capacity`. It is a power of two that divides the largest, so that the
+    /// list's first index starts a block.
+    pub(super) fn len_for(capacity: usize) -> usize {
+        let fit = |bytes: usize| 1 << (bytes / (size_of::<V>() + 8)).max(2).ilog2();
+        let (least, most) = BLOCK_SLOTS;
+        let needed = capacity
+            .min(most)
+            .next_power_of_two()
+            .max(fit(SMALL_BLOCK_BYTES));
+        needed.min(fit(BLOCK_BYTES).clamp(least, most))
+    }
+
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        self.slots.view().len() as usize
+    }
 
     /// Aborts if memory runs out, as `Box` does.
-    pub(super) fn new() -> Box<Self> {
+    pub(super) fn new(len: usize) -> Box<Self> {
         Box::new(Self {
             start: 0,
             first_position: FIRST_POSITION,
-            slots: Slots::new(Self::LEN).unwrap_or_else(|_| handle_alloc_error(Layout::new::<V>())),
+            slots: Slots::new(len).unwrap_or_else(|_| handle_alloc_error(Layout::new::<V>())),
             next: AtomicPtr::new(ptr::null_mut()),
             references: AtomicUsize::new(1),
         })
-    }
-
-    /// Follows taking a block from among the spares.
-    pub(super) fn acquire(&self) {
-        // Acquire pairs with `BlockRef::release`. The spares' queue orders this too, but loom cannot see that.
-        // No model needs this Acquire: in each, the producer has acquired the block's last read with its place.
-        self.references.swap(1, Acquire);
     }
 }
 
@@ -84,8 +85,9 @@ impl<V> BlockRef<V> {
     pub(super) fn into_spare(self) -> Option<Box<Block<V>>> {
         // SAFETY: the reference is never used or dropped again.
         let mut block = unsafe { ManuallyDrop::new(self).release() }?;
-        block.first_position = block.first_position.wrapping_add(Block::<V>::LEN as u32);
+        block.first_position = block.first_position.wrapping_add(block.len() as u32);
         block.next.store(ptr::null_mut(), Relaxed);
+        block.references.store(1, Relaxed);
         Some(block)
     }
 

@@ -11,9 +11,7 @@
 
 use alloc::boxed::Box;
 use core::panic::{RefUnwindSafe, UnwindSafe};
-use core::{iter, ptr};
-
-use crossbeam_queue::ArrayQueue;
+use core::ptr;
 
 use super::block::{Block, BlockRef};
 use super::mpmc::{pick, wait_for};
@@ -21,7 +19,7 @@ use super::ring::Ring;
 use super::slots::Slot;
 use crate::raw::tally::{HEAD_MASK, Tally};
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sync::{AtomicBool, AtomicPtr, AtomicU64, Backoff, CasBackoff, UnsafeCell};
+use crate::sync::{AtomicBool, AtomicPtr, AtomicU64, CasBackoff, UnsafeCell};
 
 /// In the tail: `close_and_clear` has run, so no index may be taken.
 const SEALED: u64 = 1;
@@ -44,7 +42,10 @@ pub(super) struct Blocks<V> {
     is_locked: AtomicBool,
     /// That block's `start`.
     oldest_start: AtomicU64,
-    spares: ArrayQueue<Box<Block<V>>>,
+    /// Null, or a boxed block that is kept for the next link.
+    spare: AtomicPtr<Block<V>>,
+    /// The slots in each block, which is a power of two.
+    block_len: usize,
 }
 
 // SAFETY: `oldest` is reached only under `is_locked`, and the rest is shared as its blocks may be.
@@ -112,21 +113,23 @@ impl<V> Run<'_, V> {
 }
 
 impl<V> Blocks<V> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(capacity: usize) -> Self {
         Self {
+            block_len: Block::<V>::len_for(capacity),
             newest: AtomicPtr::new(ptr::null_mut()),
             first: AtomicPtr::new(ptr::null_mut()),
             oldest: UnsafeCell::new(None),
             is_locked: AtomicBool::new(false),
             oldest_start: AtomicU64::new(0),
-            spares: ArrayQueue::new(1),
+            spare: AtomicPtr::new(ptr::null_mut()),
         }
     }
 
     /// Points `cursor` at the block of the index `head`, if that is linked. Returns it and the offset.
     #[inline(always)]
     fn seek<'a>(&self, cursor: &'a mut Cursor<V>, head: u64) -> Option<(&'a Block<V>, usize)> {
-        if (cursor.0.as_ref()).is_none_or(|block| self.offset_in_oldest(block, head).is_none()) {
+        let current = cursor.0.as_ref();
+        if current.is_none_or(|block| self.offset_in_oldest(block, head).is_none()) {
             self.move_cursor(cursor, head);
         }
         let block = cursor.0.as_ref()?;
@@ -141,7 +144,7 @@ impl<V> Blocks<V> {
     #[inline(always)]
     fn offset_in(block: &Block<V>, index: u64) -> Option<usize> {
         let offset = index.wrapping_sub(block.start) & HEAD_MASK;
-        (offset < Block::<V>::LEN as u64).then_some(offset as usize)
+        (offset < block.len() as u64).then_some(offset as usize)
     }
 
     #[cold]
@@ -153,7 +156,7 @@ impl<V> Blocks<V> {
         }
         let (left, current) = self.with_oldest(|oldest| {
             let is_spent =
-                |block: &BlockRef<V>| distance(block.start, head) >= Some(Block::<V>::LEN as u64);
+                |block: &BlockRef<V>| distance(block.start, head) >= Some(block.len() as u64);
             let next = oldest
                 .as_ref()
                 .is_none_or(is_spent)
@@ -170,8 +173,16 @@ impl<V> Blocks<V> {
             .into_iter()
             .chain(core::mem::replace(&mut cursor.0, current));
         for spare in unwanted.filter_map(BlockRef::into_spare) {
-            drop(self.spares.push(spare));
+            self.swap_spare(Some(spare));
         }
+    }
+
+    fn swap_spare(&self, new: Option<Box<Block<V>>>) -> Option<Box<Block<V>>> {
+        let new = new.map_or(ptr::null_mut(), Box::into_raw);
+        // AcqRel pairs with itself: every read of a block's slots comes before it is used again or freed.
+        let old = self.spare.swap(new, AcqRel);
+        // SAFETY: it came from a box, and the swap has made it this thread's alone.
+        (!old.is_null()).then(|| unsafe { Box::from_raw(old) })
     }
 
     fn block_after(&self, block: Option<&Block<V>>) -> *mut Block<V> {
@@ -211,66 +222,33 @@ impl<'a, V> List<'a, V> {
         }
     }
 
-    /// Stores as many of `values` as fit in one block, and returns how many. None, if the list is sealed.
+    /// Takes up to `most` indices, within one block. Returns that block as a ring, the first of their positions
+    /// in it, and how many they are. `None` if the list is sealed.
     ///
     /// # Safety
     ///
-    /// `values` is not empty, yields exactly its length, and neither panics nor runs a caller's code. The
-    /// caller holds a place for each, so that fewer than 2^47 items are ever stored.
+    /// `most` is not zero, and the caller holds that many places, so that fewer than 2^47 items are ever stored.
+    /// It publishes each position, and does not use the ring after the last: the block may then be gone.
     #[inline(always)]
-    pub(in crate::raw) unsafe fn store_run(
+    pub(in crate::raw) unsafe fn take_positions(
         self,
-        values: &mut impl ExactSizeIterator<Item = V>,
-        failures: u32,
-    ) -> usize {
-        let Some((block, offset, count)) = self.take_indices(values.len()) else {
-            return 0;
-        };
+        most: usize,
+    ) -> Option<(Ring<'a, V>, u32, usize)> {
+        let taken = self.try_take_indices(most);
+        let (block, offset, count) = taken.or_else(|| self.take_indices_slowly(most))?;
         // SAFETY: the block has slots without a stamp, so it is alive. Neither result refers to it.
         let (ring, first) = unsafe { (Ring::single(&(*block).slots), (*block).first_position) };
-        // SAFETY: the CAS took these positions, which have not been used on this lap.
-        unsafe {
-            ring.publish_all(
-                first.wrapping_add(offset as u32),
-                values.take(count),
-                failures,
-            )
-        };
-        count
+        Some((ring, first.wrapping_add(offset as u32), count))
     }
 
-    /// The common case of [`store_run`](Self::store_run) for one item, which otherwise comes back.
-    ///
-    /// # Safety
-    ///
-    /// The caller holds a place for it.
-    #[inline(always)]
-    pub(in crate::raw) unsafe fn store_quickly(self, value: V) -> Result<(), V> {
-        let Some((block, offset, _)) = self.try_take_indices(1) else {
-            return Err(value);
-        };
-        // SAFETY: as in `store_run`.
-        unsafe {
-            let (ring, first) = (Ring::single(&(*block).slots), (*block).first_position);
-            ring.publish_one(first.wrapping_add(offset as u32 + 1), value, 0);
-        }
-        Ok(())
-    }
-
-    /// Returns the block, and the offset and number of the slots taken.
-    #[inline(always)]
-    fn take_indices(self, most: usize) -> Option<(*const Block<V>, usize, usize)> {
-        self.try_take_indices(most)
-            .or_else(|| self.take_indices_slowly(most))
-    }
-
-    /// The common case: room in the current block, and no rival.
+    /// The common case: room in the current block, and no rival. Returns the block, and the offset and number of
+    /// the slots taken.
     #[inline(always)]
     fn try_take_indices(self, most: usize) -> Option<(*const Block<V>, usize, usize)> {
         // Acquire pairs with the end of `link`, for the block that is read next.
         let seen = self.tail.load(Acquire);
-        let (block, offset) = (self.blocks.newest.load(Relaxed), Self::offset(seen));
-        let count = most.min(Block::<V>::LEN - offset);
+        let (block, offset) = (self.blocks.newest.load(Relaxed), self.offset(seen));
+        let count = most.min(self.blocks.block_len - offset);
         // If the CAS succeeds, no block has been linked since `seen`, so `block` is the current one.
         let is_taken = seen & (SEALED | LINKING) == 0 && offset > 0 && self.advance(seen, count, 0);
         is_taken.then_some((block.cast_const(), offset, count))
@@ -280,14 +258,17 @@ impl<'a, V> List<'a, V> {
     fn take_indices_slowly(self, most: usize) -> Option<(*const Block<V>, usize, usize)> {
         let (mut backoff, mut next) = (CasBackoff::for_producer(), None);
         loop {
-            let seen = self.tail.load(Relaxed);
+            // Acquire pairs with `seal`: a store that is stopped finds the queue closed.
+            let seen = self.tail.load(Acquire);
             if seen & SEALED != 0 {
                 return None;
             } else if seen & LINKING != 0 {
                 wait_for(|| (self.tail.load(Relaxed) != seen).then_some(()));
-            } else if Self::offset(seen) > 0 {
+            } else if self.offset(seen) > 0 {
                 // Before any index is taken, because this may call the allocator.
-                next.take().map(|unused| self.blocks.spares.push(unused));
+                if next.is_some() {
+                    self.blocks.swap_spare(next.take());
+                }
                 backoff.pause();
                 if let Some(taken) = self.try_take_indices(most) {
                     return Some(taken);
@@ -295,7 +276,7 @@ impl<'a, V> List<'a, V> {
             } else {
                 // The block is found first, so that nobody waits for the allocator.
                 let block = next.take().unwrap_or_else(|| self.spare_block());
-                let count = most.min(Block::<V>::LEN);
+                let count = most.min(self.blocks.block_len);
                 if self.advance(seen, count, LINKING) {
                     return Some((self.link(block, seen >> INDEX_SHIFT), 0, count));
                 }
@@ -305,8 +286,8 @@ impl<'a, V> List<'a, V> {
     }
 
     #[inline(always)]
-    fn offset(tail: u64) -> usize {
-        (tail >> INDEX_SHIFT) as usize % Block::<V>::LEN
+    fn offset(self, tail: u64) -> usize {
+        (tail >> INDEX_SHIFT) as usize & (self.blocks.block_len - 1)
     }
 
     #[inline(always)]
@@ -315,15 +296,13 @@ impl<'a, V> List<'a, V> {
         // Acquire pairs with `link`, for the last block, and with `synchronize`, for a sleeper's flag. Release
         // pairs with `synchronize`, for the bytes that the item was charged, and with the next `advance` that
         // links, whose new block this thread must not have read.
-        (self.tail.compare_exchange(seen, new, AcqRel, Relaxed)).is_ok()
+        let swapped = self.tail.compare_exchange(seen, new, AcqRel, Relaxed);
+        swapped.is_ok()
     }
 
     fn spare_block(self) -> Box<Block<V>> {
-        self.blocks
-            .spares
-            .pop()
-            .inspect(|spare| spare.acquire())
-            .unwrap_or_else(Block::new)
+        let spare = self.blocks.swap_spare(None);
+        spare.unwrap_or_else(|| Block::new(self.blocks.block_len))
     }
 
     /// The caller has set `LINKING`.
@@ -347,7 +326,8 @@ impl<'a, V> List<'a, V> {
 
     /// Stops every store that has not taken its indices.
     pub(in crate::raw) fn seal(self) {
-        self.tail.fetch_or(SEALED, Relaxed);
+        // Release pairs with `take_indices_slowly`.
+        self.tail.fetch_or(SEALED, Release);
     }
 
     /// A store does not write the counter, and reads its flags only afterwards. So after a write to the
@@ -414,8 +394,7 @@ impl<V> List<'_, V> {
     }
 
     /// Moves the head past up to `most` published items. `prepare` is told how many before each try. With
-    /// `defer`, a place goes into the tally if that is open. With `waits`, it waits for a store in flight that
-    /// hides later ones.
+    /// `defer`, a place goes into the tally if that is open.
     ///
     /// # Safety
     ///
@@ -424,58 +403,46 @@ impl<V> List<'_, V> {
     pub(super) unsafe fn pick<'a>(
         self,
         cursor: &'a mut Cursor<V>,
-        (most, defer, waits): (usize, bool, bool),
+        most: usize,
+        defer: bool,
         mut prepare: impl FnMut(usize),
     ) -> Option<Run<'a, V>> {
-        let (mut head, mut position) = (0, 0);
-        let picked = loop {
-            let picked = pick(self.tally, defer, |seen| {
-                head = seen.wide_head();
-                let Some((block, offset)) = self.blocks.seek(cursor, head) else {
-                    return 0;
-                };
-                position = block.first_position.wrapping_add(offset as u32);
-                let len = match most {
-                    1 => block.slots.view().at(position).published().is_some().into(),
-                    _ => (block.slots.view())
-                        .published_run(position, most.min(Block::<V>::LEN - offset)),
-                };
-                prepare(len);
-                len
-            });
-            match picked {
-                Some(picked) => break picked,
-                // Counted from the head that was tried: a rival may have taken that item since.
-                None if waits && self.stored_from(head) > 1 => self.await_head(),
-                None => return None,
-            }
-        };
+        let mut position = 0;
+        let picked = pick(self.tally, defer, |seen| {
+            let Some((block, offset)) = self.blocks.seek(cursor, seen.wide_head()) else {
+                return 0;
+            };
+            position = block.first_position.wrapping_add(offset as u32);
+            let slots = block.slots.view();
+            let len = match most {
+                1 => slots.at(position).published().is_some().into(),
+                _ => slots.published_run(position, most.min(block.len() - offset)),
+            };
+            prepare(len);
+            len
+        })?;
         Some(self.run(cursor.0.as_ref()?, position, picked.len, picked.deferred))
     }
 
-    #[cold]
-    fn await_head(self) {
-        let (head, backoff) = (self.tally.read().wide_head(), Backoff::new());
-        while self.stored() > 1 && self.first_in_flight(head, 1).is_some() {
-            backoff.snooze();
-        }
-    }
-
     /// Among `count` indices from `from` on, which have been taken, the first that is still to be published.
+    /// It takes the consumers' lock, so it is not for producers.
+    #[cfg(feature = "std")]
     pub(super) fn first_in_flight(self, from: u64, count: usize) -> Option<u64> {
         self.blocks.with_oldest(|oldest| {
             // SAFETY: under the lock, the oldest block keeps every later one alive.
             let after =
                 |block: Option<&Block<V>>| unsafe { self.blocks.block_after(block).as_ref() };
             let (mut index, mut left) = (from, count as u64);
-            for block in iter::successors(oldest.as_deref().or_else(|| after(None)), |block| {
-                after(Some(block))
-            }) {
+            for block in
+                core::iter::successors(oldest.as_deref().or_else(|| after(None)), |block| {
+                    after(Some(block))
+                })
+            {
                 // What lies before the oldest block has been taken.
                 let mut passed = distance(index, block.start).unwrap_or(0).min(left);
                 if let Some(offset) = Blocks::offset_in(block, index + passed) {
                     let position = block.first_position.wrapping_add(offset as u32);
-                    let wanted = (left - passed).min((Block::<V>::LEN - offset) as u64);
+                    let wanted = (left - passed).min((block.len() - offset) as u64);
                     let published =
                         block.slots.view().published_run(position, wanted as usize) as u64;
                     passed += published;
@@ -496,6 +463,7 @@ impl<V> List<'_, V> {
 /// It drops no values: the last consumer's `close_and_clear` has emptied it by then.
 impl<V> Drop for Blocks<V> {
     fn drop(&mut self) {
+        self.swap_spare(None);
         let mut block = self.with_oldest(Option::take);
         // SAFETY: each link holds one reference, and is followed once, from the oldest block on.
         while let Some(next) = unsafe { BlockRef::from_raw(self.block_after(block.as_deref())) } {

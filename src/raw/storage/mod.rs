@@ -18,7 +18,7 @@ pub(super) use self::list::Cursor;
 use self::list::{Blocks, FIRST_INDEX, FIRST_TAIL, List};
 use self::mpmc::MpmcRing;
 use self::mpsc::MpscRing;
-use self::ring::Ring;
+pub(super) use self::ring::Ring;
 use self::slots::{FIRST_POSITION, Slots};
 use super::chase::Chase;
 use super::counter::{Counter, NARROW_MAX, WIDE_MAX, Word};
@@ -43,13 +43,6 @@ impl Kind {
             Self::Linked => WIDE_MAX,
         }
     }
-}
-
-/// What a consumer brings to each removal. Only the linked queue needs it.
-pub(super) struct Reader<'a, V> {
-    pub(super) cursor: &'a mut Cursor<V>,
-    /// Whether to wait for a store in flight that hides later ones.
-    pub(super) waits: bool,
 }
 
 /// `repr(C)` keeps the counter at one offset for every tag, so it is read before any dispatch.
@@ -89,7 +82,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
             Kind::Mpmc => Items::Mpmc(MpmcRing {
                 slots: Slots::new(capacity)?,
             }),
-            Kind::Linked => Items::Linked(Blocks::new()),
+            Kind::Linked => Items::Linked(Blocks::new(capacity)),
         };
         let (head, ring_tail) = match kind {
             Kind::Linked => (FIRST_INDEX, 0),
@@ -160,12 +153,12 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     ///
     /// # Safety
     ///
-    /// Unless the storage is multi-consumer, nobody else is removing items. The reader's cursor is used with
+    /// Unless the storage is multi-consumer, nobody else is removing items. The cursor is used with
     /// no other storage.
     #[inline(always)]
     pub(super) unsafe fn pop_deferring(
         &self,
-        reader: Reader<'_, (T, Tag)>,
+        cursor: &mut Cursor<(T, Tag)>,
         finish: impl FnOnce(Tag, bool),
         dry: impl FnOnce(),
     ) -> Option<T> {
@@ -192,7 +185,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
                 Some(item)
             }
             // SAFETY: the caller answers for the cursor.
-            Items::Linked(blocks) => unsafe { self.pop_linked(blocks, reader, finish, dry) },
+            Items::Linked(blocks) => unsafe { self.pop_linked(blocks, cursor, finish, dry) },
         }
     }
 
@@ -203,7 +196,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     unsafe fn pop_linked(
         &self,
         blocks: &Blocks<(T, Tag)>,
-        Reader { cursor, waits }: Reader<'_, (T, Tag)>,
+        cursor: &mut Cursor<(T, Tag)>,
         finish: impl FnOnce(Tag, bool),
         dry: impl FnOnce(),
     ) -> Option<T> {
@@ -219,7 +212,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
         }
         out_of_line(move || {
             // SAFETY: as above.
-            let run = unsafe { self.list_of(blocks).pick(cursor, (1, true, waits), drop) };
+            let run = unsafe { self.list_of(blocks).pick(cursor, 1, true, drop) };
             run.map(read).or_else(|| {
                 dry();
                 None
@@ -236,7 +229,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     #[inline]
     pub(super) unsafe fn pop(
         &self,
-        reader: Reader<'_, (T, Tag)>,
+        cursor: &mut Cursor<(T, Tag)>,
         end: Option<u32>,
     ) -> Option<Entry<T, Tag>> {
         match &self.items {
@@ -251,9 +244,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
             Items::Linked(blocks) => {
                 let list = self.list_of(blocks);
                 // SAFETY: the caller answers for the cursor.
-                Some(
-                    unsafe { list.pick(reader.cursor, (1, false, reader.waits), drop) }?.read_one(),
-                )
+                Some(unsafe { list.pick(cursor, 1, false, drop) }?.read_one())
             }
         }
     }
@@ -281,7 +272,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     #[inline(always)]
     pub(super) unsafe fn pop_run(
         &self,
-        reader: Reader<'_, (T, Tag)>,
+        cursor: &mut Cursor<(T, Tag)>,
         items: &mut Vec<T>,
         most: usize,
         weigh: impl Fn(Tag) -> usize,
@@ -302,9 +293,9 @@ impl<T, Tag: Copy> Storage<T, Tag> {
                 run.map(|run| unsafe { append(items, ring.read_all(run), weigh) })
             }
             Items::Linked(blocks) => {
-                let (list, how) = (self.list_of(blocks), (most, false, reader.waits));
+                let list = self.list_of(blocks);
                 // SAFETY: the caller answers for the cursor.
-                let run = unsafe { list.pick(reader.cursor, how, |len| items.reserve(len)) };
+                let run = unsafe { list.pick(cursor, most, false, |len| items.reserve(len)) };
                 // SAFETY: `items` has room for the run.
                 run.map(|run| unsafe { append(items, run.read_all(), weigh) })
             }
@@ -346,8 +337,15 @@ impl<T, Tag: Copy> Storage<T, Tag> {
         }
         let head = self.head();
         let offsets = 0..count.min(distance(head, word.tail())) as u32;
-        (offsets.map(|offset| head.wrapping_add(offset)))
-            .find(|&position| self.is_in_flight(position))
+        let mut positions = offsets.map(|offset| head.wrapping_add(offset));
+        positions.find(|&position| self.is_in_flight(position))
+    }
+
+    /// Whether `position` may have been published, for a producer. It cannot look in the linked queue, since that
+    /// takes the consumers' lock.
+    #[cfg(feature = "std")]
+    pub(super) fn may_have_landed(&self, position: u32) -> bool {
+        self.list().is_some() || !self.is_in_flight(position)
     }
 
     /// Whether `position`, which has been taken, is still to be published.

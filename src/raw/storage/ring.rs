@@ -26,16 +26,16 @@ impl<'a, V> Ring<'a, V> {
         }
     }
 
-    /// Stores `value` at the position just below `tail`.
+    /// Stores `value` at `position`.
     ///
     /// # Safety
     ///
-    /// `tail` is this ring's, just after the caller took one position against a held place.
+    /// As for [`publish`](Self::publish).
     #[inline(always)]
-    pub(in crate::raw) unsafe fn publish_one(&self, tail: u32, value: V, failures: u32) {
-        self.slots.prefetch_after(tail);
-        // SAFETY: that position is the one below the tail.
-        unsafe { self.publish(&self.slots.at(tail.wrapping_sub(1)), value, failures) };
+    pub(in crate::raw) unsafe fn publish_one(&self, position: u32, value: V, failures: u32) {
+        self.slots.prefetch_after(position);
+        // SAFETY: the same conditions as this function's.
+        unsafe { self.publish(&self.slots.at(position), value, failures) };
     }
 
     /// `slot` is borrowed, because a linked block may be freed as soon as it is stamped: no argument may
@@ -43,7 +43,7 @@ impl<'a, V> Ring<'a, V> {
     ///
     /// # Safety
     ///
-    /// The caller took the slot's position from this ring's counter, against a held place.
+    /// The caller took the slot's position from this ring's queue, against a held place.
     #[inline(always)]
     unsafe fn publish(&self, slot: &Slot<'_, V>, value: V, failures: u32) {
         if self.multi_consumer && !slot.is_awaiting() {
@@ -65,14 +65,13 @@ impl<'a, V> Ring<'a, V> {
         &self,
         first: u32,
         values: impl ExactSizeIterator<Item = V>,
-        failures: u32,
     ) {
         // This comes first, since a linked block may be gone after its last stamp.
         let count = values.len();
         self.slots.prefetch_after(first.wrapping_add(count as u32));
         for (offset, value) in (0..).zip(values) {
             // SAFETY: the same conditions as this function's.
-            unsafe { self.publish(&self.slots.at(first.wrapping_add(offset)), value, failures) };
+            unsafe { self.publish(&self.slots.at(first.wrapping_add(offset)), value, 0) };
         }
     }
 }

@@ -9,6 +9,7 @@
 //! again, since the counter alone keeps producers off a single consumer's unread slots.
 
 use alloc::alloc::{Layout, alloc_zeroed, dealloc};
+use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 
@@ -151,8 +152,8 @@ impl<V> Slots<V> {
     /// A copy of the pointer and length, which a loop can keep in registers.
     #[inline(always)]
     pub(super) fn view(&self) -> View<'_, V> {
-        // SAFETY: `new` made that many slots, and zeroes are a valid stamp beside an uninitialised value.
-        View(unsafe { NonNull::slice_from_raw_parts(self.first, self.mask as usize + 1).as_ref() })
+        let cells = NonNull::slice_from_raw_parts(self.first, self.mask as usize + 1);
+        View(cells, PhantomData)
     }
 }
 
@@ -160,7 +161,9 @@ impl<V> Slots<V> {
 impl<V> Slots<V> {
     /// Makes loom fail any access to a slot that is not ordered before this call.
     pub(super) fn assert_unshared(&self) {
-        (self.view().0.iter()).for_each(|cell| cell.value.with_mut(drop));
+        for cell in self.view().cells() {
+            cell.value.with_mut(drop);
+        }
     }
 }
 
@@ -171,9 +174,17 @@ impl<V> Drop for Slots<V> {
     }
 }
 
-pub(super) struct View<'a, V>(&'a [Cell<V>]);
+/// It holds no reference, since a linked block may be freed while a call that was given its view is still running.
+pub(super) struct View<'a, V>(NonNull<[Cell<V>]>, PhantomData<&'a [Cell<V>]>);
 
 impl<'a, V> View<'a, V> {
+    #[inline(always)]
+    fn cells(&self) -> &'a [Cell<V>] {
+        // SAFETY: `Slots::new` made that many slots, and zeroes are a valid stamp beside an uninitialised value.
+        // They outlive the borrow or, for a producer in a linked block, its last use of the view.
+        unsafe { self.0.as_ref() }
+    }
+
     #[inline(always)]
     pub(super) fn len(&self) -> u32 {
         self.0.len() as u32
@@ -184,7 +195,7 @@ impl<'a, V> View<'a, V> {
         let (offset, mask) = (position.wrapping_sub(FIRST_POSITION), self.len() - 1);
         Slot {
             // SAFETY: the length is a power of two, so the mask leaves an index below it.
-            cell: unsafe { self.0.get_unchecked((offset & mask) as usize) },
+            cell: unsafe { self.cells().get_unchecked((offset & mask) as usize) },
             lap: offset & !mask,
         }
     }
@@ -194,7 +205,7 @@ impl<'a, V> View<'a, V> {
     pub(super) fn run(&self, first: u32, count: usize) -> SlotRun<'a, V> {
         let (offset, len) = (first.wrapping_sub(FIRST_POSITION), self.len());
         let (start, lap) = ((offset & (len - 1)) as usize, offset & !(len - 1));
-        let (behind, ahead) = self.0.split_at(start);
+        let (behind, ahead) = self.cells().split_at(start);
         let ahead = &ahead[..count.min(ahead.len())];
         let behind = &behind[..(count - ahead.len()).min(behind.len())];
         SlotRun([(ahead, lap), (behind, lap.wrapping_add(len))])
@@ -220,7 +231,7 @@ impl<'a, V> View<'a, V> {
     /// for it, so a line that the consumer still shares would stall the producer.
     #[inline(always)]
     pub(super) fn prefetch_after(&self, position: u32) {
-        let ahead = 1 + PREFETCH_BYTES / size_of::<Cell<V>>();
+        let ahead = 2 + PREFETCH_BYTES / size_of::<Cell<V>>();
         let _cell: *const Cell<V> = self.at(position.wrapping_add(ahead as u32)).cell;
         // `_mm_prefetch` would ask only to read, unless built for a named processor.
         #[cfg(all(target_arch = "x86_64", target_pointer_width = "64", not(miri)))]

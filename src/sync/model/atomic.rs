@@ -277,4 +277,8 @@ impl<T> AtomicPtr<T> {
     pub(crate) fn store(&self, pointer: *mut T, ordering: Ordering) {
         self.0.store(pointer.expose_provenance(), ordering);
     }
+
+    pub(crate) fn swap(&self, pointer: *mut T, ordering: Ordering) -> *mut T {
+        core::ptr::with_exposed_provenance_mut(self.0.swap(pointer.expose_provenance(), ordering))
+    }
 }
