@@ -2,7 +2,7 @@
 
 mod ours;
 
-use compare::item::Record;
+use compare::item::{Record, SkimmedRecord};
 use compare::job::{QueueOption, Shape};
 use compare::jobs::Shared;
 use compare::jobs::form::{BATCHES, PUSH, PUT};
@@ -52,6 +52,7 @@ fn main() {
         row::<Mpsc, RoundTrip<PUSH>>("`try_push` + take, capacity 1", ALONE.capacity(1)),
         row::<Mpsc, RoundTrip<PUSH>>("`try_push` + take, capacity 16", ALONE.capacity(16)),
         row::<Mpsc, RoundTrip<PUSH, Record>>("`try_push` + take, 256 bytes", ALONE),
+        row::<Mpsc, RoundTrip<PUSH, SkimmedRecord>>("`try_push` + take, 256 bytes, one field read", ALONE),
         row::<Mpsc, RoundTrip<PUT, Record>>("`try_put` + take, 256 bytes", ALONE),
         row::<Mpsc, RoundTrip<PUSH, String>>("`try_push` + take, `String`", ALONE),
         row::<Mpsc, RoundTrip<BATCHES>>("Batches + `process_batch`", ALONE),

@@ -2,6 +2,7 @@
 
 mod ours;
 
+use compare::item::SkimmedRecord;
 use compare::job::Shape;
 use compare::jobs::Shared;
 use compare::jobs::form::{PUSH, PUT};
@@ -36,11 +37,14 @@ fn main() {
     report.compare("Async, one thread", vec![
         row::<Mpsc, Tasks<PUSH, SINGLES>>("1 producer, single takes, capacity 1", ONE.on_one_thread().capacity(1)),
         row::<Mpsc, Tasks<PUSH, SINGLES>>("4 producers, single takes, capacity 16", FOUR.on_one_thread().capacity(16)),
+        row::<Mpsc, Tasks<PUSH, SINGLES, SkimmedRecord>>("4 producers, single takes, 256 bytes, one field read", FOUR.on_one_thread()),
     ]);
 
     report.compare("Async, two threads", vec![
         row::<Mpsc, TaskPingPong>("Ping-pong", ONE.capacity(1)),
         row::<Mpsc, Tasks<PUSH, SINGLES>>("1 producer, single takes", ONE),
+        row::<Mpsc, Tasks<PUSH, SINGLES>>("4 producers, single takes, capacity 16", FOUR.capacity(16)),
+        row::<Mpsc, Tasks<PUSH, SINGLES, SkimmedRecord>>("4 producers, single takes, 256 bytes, one field read", FOUR),
         row::<Mpsc, Tasks<PUSH, DRAINS>>("4 producers push, waiting for 256", FOUR),
         row::<Mpsc, Tasks<PUT, DRAINS>>("4 producers put, waiting for 256", FOUR),
         row::<Mpmc, Shared<Tasks<PUSH, SINGLES>>>("MPMC, 4 producers, 4 consumers, single takes", FOUR_BY_FOUR),

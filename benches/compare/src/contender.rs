@@ -69,14 +69,14 @@ pub trait Blocking<T: Item = u64>: Contender<T> {
 }
 
 /// [`Blocking`]'s calls, for a task.
-pub trait Async: Contender<Tx: Sync> {
-    fn send(tx: &Self::Tx, item: u64) -> impl Future<Output = ()> + Send;
-    fn receive(rx: &mut Self::Rx) -> impl Future<Output = u64> + Send;
+pub trait Async<T: Item = u64>: Contender<T, Tx: Sync> {
+    fn send(tx: &Self::Tx, item: T) -> impl Future<Output = ()> + Send;
+    fn receive(rx: &mut Self::Rx) -> impl Future<Output = T> + Send;
 
     #[inline(always)]
     fn send_with(
         tx: &Self::Tx,
-        build: impl FnOnce() -> u64 + Send,
+        build: impl FnOnce() -> T + Send,
     ) -> impl Future<Output = ()> + Send {
         Self::send(tx, build())
     }
@@ -84,9 +84,9 @@ pub trait Async: Contender<Tx: Sync> {
     #[inline(always)]
     fn receive_many(
         rx: &mut Self::Rx,
-        scratch: &mut Vec<u64>,
+        scratch: &mut Vec<T>,
         _wanted: usize,
-        mut each: impl FnMut(u64) + Send,
+        mut each: impl FnMut(T) + Send,
     ) -> impl Future<Output = ()> + Send {
         async move {
             each(Self::receive(rx).await);

@@ -37,6 +37,22 @@ impl Item for Record {
     }
 }
 
+/// 256 bytes, of which the consumer reads one field. A queue may spare itself moving the rest out.
+#[derive(Clone, Default)]
+pub struct SkimmedRecord([u64; 32]);
+
+impl Item for SkimmedRecord {
+    #[inline(always)]
+    fn build(number: u64) -> Self {
+        Self([number; 32])
+    }
+
+    #[inline(always)]
+    fn number(&self) -> u64 {
+        self.0[0]
+    }
+}
+
 /// 32 bytes on the heap. The first five hold the number, seven bits each.
 impl Item for String {
     #[inline]

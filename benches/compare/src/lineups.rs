@@ -1,6 +1,6 @@
 //! Which peers run each job.
 
-use crate::item::Record;
+use crate::item::{Record, SkimmedRecord};
 use crate::job::{Job, Lineup, Linked, MultiConsumer, Run, SingleConsumer};
 use crate::jobs::Shared;
 use crate::jobs::form::{BATCHES, PUSH, PUT};
@@ -51,6 +51,13 @@ lineup!(
     ]
 );
 
+// Each item type compiles a peer again, so this one has only the fastest.
+lineup!(
+    SingleConsumer,
+    [ArrayQueue, Kanal, CrossfireMpsc, Swap, Tachyonix, Tokio],
+    [RoundTrip<PUSH, SkimmedRecord>]
+);
+
 #[rustfmt::skip]
 lineup!(
     MultiConsumer,
@@ -83,6 +90,12 @@ lineup!(
     SingleConsumer,
     [Kanal, CrossfireAsyncMpsc, FibreAsyncMpsc, Tachyonix, Flume, Tokio],
     [Tasks<PUSH, SINGLES>, Tasks<PUSH, DRAINS>, Tasks<PUT, DRAINS>, TaskPingPong, WakeTask]
+);
+
+lineup!(
+    SingleConsumer,
+    [Kanal, CrossfireAsyncMpsc, Tachyonix, Tokio],
+    [Tasks<PUSH, SINGLES, SkimmedRecord>]
 );
 
 lineup!(

@@ -117,24 +117,24 @@ impl<B: Backing> Blocking for Permitq<B> {
     }
 }
 
-impl<B: Backing> Async for Permitq<B> {
-    async fn send(tx: &Self::Tx, item: u64) {
+impl<T: Item, B: Backing> Async<T> for Permitq<B> {
+    async fn send(tx: &Self::Tx, item: T) {
         tx.push_async(item).await.unwrap();
     }
 
-    async fn send_with(tx: &Self::Tx, build: impl FnOnce() -> u64 + Send) {
+    async fn send_with(tx: &Self::Tx, build: impl FnOnce() -> T + Send) {
         tx.put_async(build).await.unwrap();
     }
 
-    async fn receive(rx: &mut Self::Rx) -> u64 {
+    async fn receive(rx: &mut Self::Rx) -> T {
         rx.take_async().await.unwrap()
     }
 
     async fn receive_many(
         rx: &mut Self::Rx,
-        _: &mut Vec<u64>,
+        _: &mut Vec<T>,
         wanted: usize,
-        each: impl FnMut(u64) + Send,
+        each: impl FnMut(T) + Send,
     ) {
         rx.wait_async(wanted).await;
         rx.process_batch(DRAIN, each);

@@ -11,7 +11,7 @@ use super::form::PUT;
 use super::take::SINGLES;
 use super::{Share, Shared, clones, sole};
 use crate::contender::{Async, Blocking, Contender, DRAIN};
-use crate::item::Tally;
+use crate::item::{Item, Tally};
 use crate::job::{Job, Shape, per_item, percentile};
 use crate::threads::{Role, time_together};
 
@@ -106,21 +106,21 @@ fn threads<C: Blocking, const FORM: u8, const TAKE: u8>(
 }
 
 /// Producer tasks feed consumer tasks.
-pub struct Tasks<const FORM: u8, const TAKE: u8>;
+pub struct Tasks<const FORM: u8, const TAKE: u8, T = u64>(T);
 
-impl<C: Async, const FORM: u8, const TAKE: u8> Job<C> for Tasks<FORM, TAKE> {
+impl<C: Async<T>, const FORM: u8, const TAKE: u8, T: Item> Job<C> for Tasks<FORM, TAKE, T> {
     fn run(shape: Shape, items: u64) -> Vec<f64> {
-        tasks::<C, FORM, TAKE>(shape, items, sole)
+        tasks::<C, T, FORM, TAKE>(shape, items, sole)
     }
 }
 
 impl<C: Async<Rx: Clone>, const FORM: u8> Job<C> for Shared<Tasks<FORM, SINGLES>> {
     fn run(shape: Shape, items: u64) -> Vec<f64> {
-        tasks::<C, FORM, SINGLES>(shape, items, clones)
+        tasks::<C, u64, FORM, SINGLES>(shape, items, clones)
     }
 }
 
-fn tasks<C: Async, const FORM: u8, const TAKE: u8>(
+fn tasks<C: Async<T>, T: Item, const FORM: u8, const TAKE: u8>(
     shape: Shape,
     items: u64,
     share: Share<C::Rx>,
@@ -133,8 +133,8 @@ fn tasks<C: Async, const FORM: u8, const TAKE: u8>(
         tasks.push(Box::pin(async move {
             for number in 0..each {
                 match FORM {
-                    PUT => C::send_with(&tx, move || number).await,
-                    _ => C::send(&tx, number).await,
+                    PUT => C::send_with(&tx, move || T::build(number)).await,
+                    _ => C::send(&tx, T::build(number)).await,
                 }
             }
             Tally::default()

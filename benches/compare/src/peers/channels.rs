@@ -44,12 +44,12 @@ macro_rules! blocking {
 /// Peers whose `send` and `recv` return futures.
 macro_rules! asynchronous {
     ($($name:ident),*) => {$(
-        impl Async for $name {
-            async fn send(tx: &Self::Tx, item: u64) {
+        impl<T: Item> Async<T> for $name {
+            async fn send(tx: &Self::Tx, item: T) {
                 tx.send(item).await.unwrap();
             }
 
-            async fn receive(rx: &mut Self::Rx) -> u64 {
+            async fn receive(rx: &mut Self::Rx) -> T {
                 rx.recv().await.unwrap()
             }
         }
@@ -96,12 +96,12 @@ channel!(
     }
 );
 
-impl Async for Flume {
-    async fn send(tx: &Self::Tx, item: u64) {
+impl<T: Item> Async<T> for Flume {
+    async fn send(tx: &Self::Tx, item: T) {
         tx.send_async(item).await.unwrap();
     }
 
-    async fn receive(rx: &mut Self::Rx) -> u64 {
+    async fn receive(rx: &mut Self::Rx) -> T {
         rx.recv_async().await.unwrap()
     }
 }
@@ -124,12 +124,12 @@ peer!(
     }
 );
 
-impl Async for Kanal {
-    async fn send(tx: &Self::Tx, item: u64) {
+impl<T: Item> Async<T> for Kanal {
+    async fn send(tx: &Self::Tx, item: T) {
         tx.as_async().send(item).await.unwrap();
     }
 
-    async fn receive(rx: &mut Self::Rx) -> u64 {
+    async fn receive(rx: &mut Self::Rx) -> T {
         rx.as_async().recv().await.unwrap()
     }
 }
@@ -246,20 +246,20 @@ impl Blocking for Tokio {
     }
 }
 
-impl Async for Tokio {
-    async fn send(tx: &Self::Tx, item: u64) {
+impl<T: Item> Async<T> for Tokio {
+    async fn send(tx: &Self::Tx, item: T) {
         tx.send(item).await.unwrap();
     }
 
-    async fn receive(rx: &mut Self::Rx) -> u64 {
+    async fn receive(rx: &mut Self::Rx) -> T {
         rx.recv().await.unwrap()
     }
 
     async fn receive_many(
         rx: &mut Self::Rx,
-        scratch: &mut Vec<u64>,
+        scratch: &mut Vec<T>,
         _: usize,
-        each: impl FnMut(u64) + Send,
+        each: impl FnMut(T) + Send,
     ) {
         rx.recv_many(scratch, DRAIN).await;
         scratch.drain(..).for_each(each);
