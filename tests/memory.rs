@@ -331,3 +331,28 @@ fn the_memory_of_a_wait_list_follows_its_waiters() {
     });
     assert!(usage.net_bytes < 8192, "{usage:?}");
 }
+
+/// The counts straddle the length at which the list is tidied, and the room that it always keeps.
+#[test]
+fn steady_waiters_do_not_allocate() {
+    for waiters in [1, 2, 8, 15, 16, 17, 40] {
+        let (sender, mut queue) = permitq::channel(1);
+        sender.try_push(0).unwrap();
+        let sleep = || {
+            let mut push = sender.push_async(1);
+            assert!(futures::FutureExt::now_or_never(&mut push).is_none());
+            push
+        };
+        let mut asleep = std::collections::VecDeque::from_iter((0..waiters).map(|_| sleep()));
+        let mut rotate = |turns| {
+            for _ in 0..turns {
+                assert!(permitq::WorkQueue::try_take(&mut queue).is_some());
+                let first = asleep.pop_front().unwrap();
+                assert!(futures::FutureExt::now_or_never(first).is_some());
+                asleep.push_back(sleep());
+            }
+        };
+        rotate(200);
+        assert_eq!(measure(|| rotate(1000)).1, NOTHING, "{waiters} waiters");
+    }
+}

@@ -43,3 +43,12 @@ pub(crate) use {dispatch, either, map_either};
 pub(crate) fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
     call()
 }
+
+/// The same, for a result that holds an item. It comes back in a variable of its own. Otherwise the quick path
+/// would have to put its item in the same memory, and so copy all of it, however little the caller reads.
+#[inline(always)]
+pub(crate) fn out_of_line_into<R>(mut result: R, call: impl FnOnce() -> R) -> R {
+    let place = &mut result;
+    out_of_line(move || *place = call());
+    result
+}

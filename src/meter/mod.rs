@@ -13,7 +13,7 @@ pub(crate) mod stats;
 #[cfg(feature = "std")]
 pub(crate) use budget::Bytes;
 pub(crate) use budget::{Budget, Weigh};
-pub(crate) use either::{Either, dispatch, either, map_either, out_of_line};
+pub(crate) use either::{Either, dispatch, either, map_either, out_of_line, out_of_line_into};
 pub(crate) use event::Event;
 pub(crate) use metered::{Metered, Tag};
 

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use crate::meter::{Meter, dispatch};
+use crate::meter::{Either, Meter, out_of_line_into};
 use crate::raw::{Consumer, Engine, Taker};
 
 /// Accounts for an item that is leaving for good.
@@ -14,7 +14,10 @@ fn deliver<T, M: Meter<T>>(engine: &Engine<T, M>, tag: M::Tag) {
 
 #[inline(always)]
 pub(crate) fn try_take<T>(consumer: &mut Consumer<T>) -> Option<T> {
-    dispatch!(consumer.taker(), mut taker => take(&mut taker))
+    match consumer.taker() {
+        Either::Plain(mut taker) => take(&mut taker),
+        Either::Metered(mut taker) => out_of_line_into(None, move || take(&mut taker)),
+    }
 }
 
 /// Removes one item and frees its place.

@@ -12,6 +12,7 @@ use super::work_queue::WorkQueue;
 use crate::meter::either;
 use crate::raw::Shared;
 use crate::sync::Arc;
+use crate::wake::Waitable;
 
 /// The stream of [`into_stream`](WorkQueue::into_stream). It ends when the queue is finished.
 #[must_use = "streams do nothing unless polled"]

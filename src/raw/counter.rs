@@ -148,6 +148,7 @@ pub(crate) struct Counter {
 }
 
 impl Counter {
+    #[inline(always)]
     pub(super) fn new(capacity: usize, (tail, list_tail): (u32, u64), metered: bool) -> Self {
         let narrow = capacity <= NARROW_MAX;
         let lasting_slow_path = if narrow && !metered { 0 } else { SLOW_PATH };
@@ -294,6 +295,7 @@ impl Counter {
 
     /// Whether takes could defer their places, once one more is back. They cannot while someone
     /// must hear of each one: a sleeping producer, or whoever waits for a closed queue to finish.
+    #[inline]
     pub(super) fn allows_deferring(&self, word: Word) -> bool {
         !self.is_closed(word) && !word.has(Sleeping::Producers)
     }
@@ -330,6 +332,7 @@ impl Counter {
 impl Counter {
     /// Says that someone is about to sleep. Returns the new word: every change before it is in that
     /// word, and every change after it sees the flag.
+    #[inline]
     pub(super) fn raise(&self, sleeping: Sleeping) -> Word {
         let flag = sleeping as u64;
         // Release pairs with `spend`, `advance`, `give_back` and `load`: who sees
@@ -338,6 +341,7 @@ impl Counter {
         Word(self.hot.word.fetch_or(flag, AcqRel) | flag)
     }
 
+    #[inline]
     pub(super) fn lower(&self, sleeping: Sleeping) {
         self.hot.word.fetch_and(!(sleeping as u64), Relaxed);
     }

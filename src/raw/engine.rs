@@ -8,8 +8,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::counter::{Counter, Step, Word};
-use super::storage::{Kind, Storage};
-use crate::error::CapacityError;
+use super::storage::{Items, Storage};
 use crate::meter::{Event, Meter};
 #[cfg(feature = "std")]
 use crate::sync::fork::Origin;
@@ -23,11 +22,11 @@ pub(crate) struct Engine<T, M: Meter<T>> {
     pub(super) storage: Storage<T, M::Tag>,
     /// The byte budget and the statistics, or nothing at all.
     pub(crate) meter: M,
-    /// Items dropped by a sweep, or because they were stored after one.
-    discarded: AtomicU64,
     /// The wait lists that waiting calls sleep in.
     #[cfg(feature = "std")]
     pub(super) sleepers: Sleepers,
+    /// Items dropped by a sweep, or because they were stored after one.
+    discarded: AtomicU64,
     /// The process that made the queue.
     #[cfg(feature = "std")]
     pub(super) origin: Origin,
@@ -38,16 +37,24 @@ impl<T, M: Meter<T>> UnwindSafe for Engine<T, M> {}
 impl<T, M: Meter<T>> RefUnwindSafe for Engine<T, M> {}
 
 impl<T, M: Meter<T>> Engine<T, M> {
-    pub(super) fn new(kind: Kind, capacity: usize, meter: M) -> Result<Self, CapacityError> {
-        Ok(Self {
-            storage: Storage::new(kind, capacity, M::ACTIVE)?,
+    /// # Safety
+    ///
+    /// `items` is new, and was made for `capacity`.
+    #[inline(always)]
+    pub(super) unsafe fn new(items: Items<T, M::Tag>, capacity: usize, meter: M) -> Self {
+        // This may call the system. Any later, the large fields would be built on the stack and copied.
+        #[cfg(feature = "std")]
+        let origin = Origin::here();
+        Self {
+            // SAFETY: the same conditions as this function's.
+            storage: unsafe { Storage::new(items, capacity, M::ACTIVE) },
             meter,
             discarded: AtomicU64::new(0),
             #[cfg(feature = "std")]
             sleepers: Sleepers::new(),
             #[cfg(feature = "std")]
-            origin: Origin::here(),
-        })
+            origin,
+        }
     }
 
     #[inline(always)]

@@ -47,6 +47,8 @@ pub(crate) use engine::Engine;
 #[cfg(feature = "std")]
 pub use per_process::PerProcess;
 pub(crate) use places::Places;
+#[cfg(feature = "std")]
+pub(crate) use quick::push_quickly_from;
 pub(crate) use quick::{QuickPlace, push_quickly};
 pub(crate) use shared::{AnyPlaces, OwnedPlaces};
 pub use shared::{Consumer, Shared};

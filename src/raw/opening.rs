@@ -4,7 +4,7 @@
 
 use super::counter::{Step, Word};
 use super::engine::Engine;
-use super::storage::Ring;
+use super::storage::{List, Ring};
 use crate::meter::Meter;
 
 /// Until it is filled, it hides every later item. So no caller's code may run while it lives.
@@ -30,7 +30,7 @@ impl<T, M: Meter<T>> Engine<T, M> {
     pub(super) unsafe fn begin_store(&self, count: usize) -> Option<Opening<'_, T, M>> {
         let Some(ring) = self.storage.ring() else {
             // SAFETY: the same conditions as this function's.
-            return unsafe { self.begin_linked_store(count) };
+            return unsafe { self.begin_linked_store(self.storage.list()?, count) };
         };
         let step = Step::positions(count);
         let word = self.counter().advance(step);
@@ -44,11 +44,15 @@ impl<T, M: Meter<T>> Engine<T, M> {
 
     /// # Safety
     ///
-    /// As for [`begin_store`](Self::begin_store).
+    /// As for [`begin_store`](Self::begin_store). `list` is this engine's.
     #[inline(always)]
-    unsafe fn begin_linked_store(&self, count: usize) -> Option<Opening<'_, T, M>> {
+    pub(super) unsafe fn begin_linked_store<'a>(
+        &'a self,
+        list: List<'a, (T, M::Tag)>,
+        count: usize,
+    ) -> Option<Opening<'a, T, M>> {
         // SAFETY: the caller answers for the places, and an opening is used up by filling each position.
-        let (ring, first, len) = unsafe { self.storage.list()?.take_positions(count) }?;
+        let (ring, first, len) = unsafe { list.take_positions(count) }?;
         let (engine, word) = (self, self.counter().load());
         Some(Opening {
             engine,

@@ -71,24 +71,54 @@ impl<T, M: Meter<T>> Drop for QuickPlace<'_, T, M> {
     }
 }
 
-/// Stores `item` in a queue without options, if the counter still reads `seen`. On a ring, one CAS takes the
-/// place and its position.
+/// Stores `item` in a queue without options, if the counter still reads `seen`.
 #[inline(always)]
 pub(crate) fn push_quickly<T>(shared: &Shared<T>, seen: Word, item: T) -> Result<(), T> {
-    let Some(engine) = plainly_offering(shared, seen) else {
+    let Some(opening) = open_quickly(shared, seen) else {
         return Err(item);
     };
-    let ring = engine.storage.ring();
-    let step = Step::positions(ring.is_some().into());
-    let Some(word) = engine.counter().spend(seen, 1, step) else {
-        return Err(item);
-    };
-    match ring {
-        // SAFETY: that CAS took one position against the place that it also took.
-        Some(ring) => unsafe { Opening::below_tail(engine, ring, word, 1) }.fill((item, ()), 0),
-        None => QuickPlace(engine).fill_linked(item, ()),
-    }
+    opening.fill((item, ()), 0);
     Ok(())
+}
+
+/// The same, for an item that is moved only if it is stored. Returns whether it was.
+#[cfg(feature = "std")]
+#[inline(always)]
+pub(crate) fn push_quickly_from<T>(shared: &Shared<T>, item: &mut Option<T>) -> bool {
+    let seen = shared.counter().peek();
+    if seen.is_plainly_full() || item.is_none() {
+        return false;
+    }
+    let Some(opening) = open_quickly(shared, seen) else {
+        return false;
+    };
+    opening.fill((item.take().expect("it was there"), ()), 0);
+    true
+}
+
+/// Takes a place and its position, which on a ring is one CAS.
+#[inline(always)]
+fn open_quickly<T>(shared: &Shared<T>, seen: Word) -> Option<Opening<'_, T, Unmetered>> {
+    let Either::Plain(engine) = shared.engine() else {
+        return None;
+    };
+    let Some(ring) = engine.storage.ring() else {
+        return open_linked(engine, seen);
+    };
+    let counter = Some(engine.counter()).filter(|_| seen.plainly_offers(1))?;
+    let word = counter.spend(seen, 1, Step::positions(1))?;
+    // SAFETY: that CAS took one position against the place that it also took.
+    Some(unsafe { Opening::below_tail(engine, ring, word, 1) })
+}
+
+#[inline(always)]
+fn open_linked<T>(engine: &Engine<T, Unmetered>, seen: Word) -> Option<Opening<'_, T, Unmetered>> {
+    let list = engine.storage.list()?;
+    let place = QuickPlace::claim_one_of_many(engine, seen)?;
+    // SAFETY: `place` is held, and is forgotten once the opening has it.
+    let opening = unsafe { engine.begin_linked_store(list, 1) }?;
+    mem::forget(place);
+    Some(opening)
 }
 
 #[inline(always)]

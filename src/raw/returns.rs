@@ -18,16 +18,21 @@ impl<T, M: Meter<T>> Engine<T, M> {
     #[inline(never)]
     pub(super) fn give_back_undeferred(&self) {
         let tally = self.storage.tally();
-        let seen = tally.read();
         // Bytes must go back before their place does, and a budget's cache line is shared anyway.
-        if self.meter.budget().is_none()
-            && tally.is_worth_reopening(seen)
-            && self.counter().allows_deferring(self.counter().peek())
-        {
-            if seen.is_full() {
+        if self.meter.budget().is_none() && tally.is_worth_reopening(tally.read()) {
+            return self.give_back_reopening();
+        }
+        self.give_back(1);
+    }
+
+    #[inline(never)]
+    fn give_back_reopening(&self) {
+        let (tally, counter) = (self.storage.tally(), self.counter());
+        if counter.allows_deferring(counter.peek()) {
+            if tally.read().is_full() {
                 self.credit();
             }
-            if tally.reopen(|| self.counter().give_back_and_defer()) {
+            if tally.reopen(|| counter.give_back_and_defer()) {
                 return;
             }
         }

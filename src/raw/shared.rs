@@ -3,7 +3,7 @@
 use core::{fmt, mem};
 
 use super::counter::Counter;
-use super::storage::Cursor;
+use super::storage::{Cursor, Items};
 use super::{Engine, Kind, Places, Taker};
 use crate::error::CapacityError;
 use crate::meter::{Budget, Either, Metered, Tag, Unmetered, dispatch, either, map_either};
@@ -34,6 +34,20 @@ pub struct Shared<T> {
 }
 
 impl<T> Shared<T> {
+    #[inline(always)]
+    fn new(engine: Either<Engine<T, Unmetered>, Engine<T, Metered<T>>>, bounded: bool) -> Self {
+        Self {
+            engine,
+            bounded,
+            consumers: AtomicUsize::new(1),
+            senders: AtomicUsize::new(0),
+            #[cfg(feature = "worker")]
+            worker: 0.into(),
+            #[cfg(feature = "worker")]
+            lease: std::sync::OnceLock::new(),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn engine(&self) -> Either<&Engine<T, Unmetered>, &Engine<T, Metered<T>>> {
         map_either!(&self.engine, engine => engine)
@@ -149,22 +163,28 @@ impl<T> Consumer<T> {
         meter: Option<Metered<T>>,
     ) -> Result<Self, CapacityError> {
         let places = capacity.unwrap_or(kind.max_capacity());
-        let engine = match meter {
-            None => Either::Plain(Engine::new(kind, places, Unmetered)?),
-            Some(meter) => Either::Metered(Engine::new(kind, places, meter)?),
-        };
-        let consumers = AtomicUsize::new(1);
-        let shared = Arc::new(Shared {
-            engine,
-            bounded: capacity.is_some(),
-            consumers,
-            senders: AtomicUsize::new(0),
-            #[cfg(feature = "worker")]
-            worker: 0.into(),
-            #[cfg(feature = "worker")]
-            lease: std::sync::OnceLock::new(),
-        });
-        Ok(Self::of(shared))
+        let (bounded, mut shared) = (capacity.is_some(), Arc::new_uninit());
+        let place = Arc::get_mut(&mut shared).expect("it is new");
+        // SAFETY: each engine's items are made for its capacity, and either arm writes the value.
+        unsafe {
+            match meter {
+                None => {
+                    let items = Items::new(kind, places)?;
+                    place.write(Shared::new(
+                        Either::Plain(Engine::new(items, places, Unmetered)),
+                        bounded,
+                    ))
+                }
+                Some(meter) => {
+                    let items = Items::new(kind, places)?;
+                    place.write(Shared::new(
+                        Either::Metered(Engine::new(items, places, meter)),
+                        bounded,
+                    ))
+                }
+            };
+            Ok(Self::of(shared.assume_init()))
+        }
     }
 
     fn of(shared: Arc<Shared<T>>) -> Self {

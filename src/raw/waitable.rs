@@ -29,6 +29,11 @@ impl<T, M: Meter<T>> Waitable for Engine<T, M> {
     }
 
     #[inline(always)]
+    fn is_multi_consumer(&self) -> bool {
+        self.storage.is_multi_consumer()
+    }
+
+    #[inline(always)]
     fn load(&self) -> Word {
         self.counter().load()
     }
@@ -120,10 +125,5 @@ impl<T, M: Meter<T>> Engine<T, M> {
     /// Whether a position that has been taken is still to be published.
     pub(crate) fn is_in_flight(&self, position: u32) -> bool {
         self.storage.is_in_flight(position)
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_multi_consumer(&self) -> bool {
-        self.storage.is_multi_consumer()
     }
 }

@@ -62,19 +62,18 @@ pub(crate) trait Inheritable {
 
 pub(crate) struct WakeLock<S> {
     /// With the process that they belong to, from the first visit on.
-    sleepers: Mutex<(Option<Origin>, S)>,
+    sleepers: Mutex<(Origin, S)>,
     news: AtomicUsize,
 }
 
-type Guard<'a, S> = MutexGuard<'a, (Option<Origin>, S)>;
+type Guard<'a, S> = MutexGuard<'a, (Origin, S)>;
 
 impl<S: Default + Inheritable> WakeLock<S> {
+    /// On some systems a mutex allocates at its first use. So where that matters, `change` must come before `notify`.
+    #[inline(always)]
     pub(crate) fn new() -> Self {
-        let sleepers = Mutex::new((None, S::default()));
-        // On some systems a mutex allocates at its first use, which `notify` must not.
-        drop(sleepers.lock());
         Self {
-            sleepers,
+            sleepers: Mutex::new((Origin::NOWHERE, S::default())),
             news: AtomicUsize::new(News::NONE),
         }
     }
@@ -89,7 +88,7 @@ impl<S: Default + Inheritable> WakeLock<S> {
         let mut guard = of_this_process(lock(&self.sleepers));
         let result = change(&mut guard.1);
         self.review_once(guard, News::NONE, &review);
-        self.review_news(&review);
+        self.review_news(review);
         result
     }
 
@@ -98,22 +97,17 @@ impl<S: Default + Inheritable> WakeLock<S> {
     pub(crate) fn notify(&self, review: impl Fn(&mut S, News) -> Due) {
         match self.try_lock() {
             Some(guard) => self.review_once(guard, News::EVENT, &review),
-            None => self.leave_event(),
+            // Release pairs with `review_repeatedly`.
+            // No model needs this Release: loom cannot stop a thread between it and the fence that follows.
+            None => _ = self.news.fetch_add(News::EVENT, Release),
         }
-        self.review_news(&review);
+        self.review_news(review);
     }
 
     /// Has them reviewed because a waker has panicked, whose call had been put off.
     pub(crate) fn notify_broken_waker(&self, review: impl Fn(&mut S, News) -> Due) {
         self.news.fetch_or(News::BROKEN_WAKER, Relaxed);
-        self.review_news(&review);
-    }
-
-    #[inline(always)]
-    fn leave_event(&self) {
-        // Release pairs with `review_repeatedly`.
-        // No model needs this Release: loom cannot stop a thread between it and the fence that follows.
-        self.news.fetch_add(News::EVENT, Release);
+        self.review_news(review);
     }
 
     #[inline(always)]
@@ -134,18 +128,18 @@ impl<S: Default + Inheritable> WakeLock<S> {
 
     /// Reviews for as long as there is news and nobody else holds the lock.
     #[inline(always)]
-    fn review_news(&self, review: &impl Fn(&mut S, News) -> Due) {
+    fn review_news(&self, review: impl Fn(&mut S, News) -> Due) {
         if self.has_news() {
             self.review_repeatedly(review);
         }
     }
 
     #[inline(never)]
-    fn review_repeatedly(&self, review: &impl Fn(&mut S, News) -> Due) {
+    fn review_repeatedly(&self, review: impl Fn(&mut S, News) -> Due) {
         while let Some(guard) = self.try_lock() {
-            // Acquire pairs with `leave_event`: the review sees the event.
+            // Acquire pairs with `notify`: the review sees the event.
             // No model needs this Acquire: as there.
-            self.review_once(guard, self.news.swap(News::NONE, Acquire), review);
+            self.review_once(guard, self.news.swap(News::NONE, Acquire), &review);
             if !self.has_news() {
                 break;
             }
@@ -173,12 +167,12 @@ impl<S: Default + Inheritable> WakeLock<S> {
 #[inline(always)]
 fn of_this_process<S: Inheritable>(mut guard: Guard<'_, S>) -> Guard<'_, S> {
     #[cold]
-    fn adopt<S: Inheritable>((origin, sleepers): &mut (Option<Origin>, S)) {
+    fn adopt<S: Inheritable>((origin, sleepers): &mut (Origin, S)) {
         sleepers.forget_inherited();
-        *origin = Some(Origin::here());
+        *origin = Origin::here();
     }
 
-    if guard.0.is_none_or(Origin::is_inherited) {
+    if guard.0.is_inherited() {
         adopt(&mut guard);
     }
     guard

@@ -6,7 +6,6 @@ mod block;
 #[cfg(feature = "worker")]
 mod lease;
 mod lock;
-mod ticket_map;
 mod wait_list;
 mod waker;
 
@@ -14,6 +13,5 @@ pub(crate) use block::{Attempt, ThreadWaker, block, spins};
 #[cfg(feature = "worker")]
 pub(crate) use lease::{Hold, Lease};
 pub(crate) use lock::{Due, Inheritable, News, WakeLock};
-pub(crate) use ticket_map::{Ticket, TicketMap};
-pub(crate) use wait_list::{Broadcast, WaitList};
+pub(crate) use wait_list::{Broadcast, Ticket, WaitList};
 pub(crate) use waker::{defer_wakes, drop_contained, wake};

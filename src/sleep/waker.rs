@@ -16,6 +16,7 @@ use crate::sync::const_thread_local;
 
 struct Deferred {
     is_deferring: Cell<bool>,
+    has_wakers: Cell<bool>,
     /// It holds memory only while `is_deferring`. With no destructor, it works until the thread is gone.
     wakers: ManuallyDrop<RefCell<VecDeque<Waker>>>,
 }
@@ -23,29 +24,39 @@ struct Deferred {
 const_thread_local! {
     static DEFERRED: Deferred = Deferred {
         is_deferring: Cell::new(false),
+        has_wakers: Cell::new(false),
         wakers: ManuallyDrop::new(RefCell::new(VecDeque::new())),
     };
 }
 
 /// Returns `false` if the waker was called and panicked.
+#[inline(always)]
 pub(crate) fn wake(waker: Waker) -> bool {
     if DEFERRED.with(|deferred| deferred.is_deferring.get()) {
-        DEFERRED.with(|deferred| deferred.wakers.borrow_mut().push_back(waker));
+        defer(waker);
         return true;
     }
     defer_wakes(|| contain(|| waker.wake())).0
 }
 
+#[cold]
+fn defer(waker: Waker) {
+    DEFERRED.with(|deferred| {
+        deferred.has_wakers.set(true);
+        deferred.wakers.borrow_mut().push_back(waker);
+    });
+}
+
 /// Runs `work`, and only then calls the wakers that fell due during it. Also returns `false` if one of
 /// those panicked.
-#[inline]
+#[inline(always)]
 pub(crate) fn defer_wakes<R>(work: impl FnOnce() -> R) -> (R, bool) {
     struct Outermost<'a>(&'a mut bool);
 
     impl Drop for Outermost<'_> {
-        #[inline]
+        #[inline(always)]
         fn drop(&mut self) {
-            if DEFERRED.with(|deferred| deferred.wakers.borrow().capacity() > 0) {
+            if DEFERRED.with(|deferred| deferred.has_wakers.get()) {
                 *self.0 = wake_deferred();
             }
             DEFERRED.with(|deferred| deferred.is_deferring.set(false));
@@ -68,7 +79,7 @@ pub(super) fn wake_deferred() -> bool {
     while let Some(waker) = DEFERRED.with(|deferred| deferred.wakers.borrow_mut().pop_front()) {
         all_ran &= contain(|| waker.wake());
     }
-    DEFERRED.with(|deferred| deferred.wakers.take());
+    DEFERRED.with(|deferred| (deferred.wakers.take(), deferred.has_wakers.take()));
     all_ran
 }
 

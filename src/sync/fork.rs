@@ -11,10 +11,13 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-/// The process id above its [`Origin`], or zero until forks are watched.
-static PROCESS: AtomicU64 = AtomicU64::new(0);
-/// Forks under way.
-static FORKS: AtomicU32 = AtomicU32::new(0);
+/// The [`Origin`], below the number of forks under way and [`UNWATCHED`]. So it usually equals the origin.
+static STATE: AtomicU64 = AtomicU64::new(UNWATCHED);
+/// The id of the process that has that origin.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
+const FORK: u64 = 1 << 32;
+const UNWATCHED: u64 = 1 << 62;
 
 /// The process that something was made in. It starts as the process id, and each fork adds one: a
 /// descendant may be given the id of an ancestor that has gone.
@@ -22,18 +25,21 @@ static FORKS: AtomicU32 = AtomicU32::new(0);
 pub(crate) struct Origin(u32);
 
 impl Origin {
+    /// That of no process.
+    pub(crate) const NOWHERE: Self = Self(0);
+
     #[inline]
     pub(crate) fn here() -> Self {
         // Only Unix forks, and some other targets have no process ids.
         if cfg!(not(unix)) {
-            return Self(0);
+            return Self(1);
         }
-        // Acquire pairs with `after_fork_in_child`: with no fork under way, `PROCESS` is fresh.
+        // Acquire pairs with `remember_process`, `before_fork` and `after_fork_in_child`, for `PROCESS`.
         // No model needs this Acquire: none forks.
-        match (FORKS.load(Acquire), remembered()) {
-            (0, (1.., origin)) => Self(origin),
-            (_, (0, _)) => Self(std::process::id()),
-            (_, (process, origin)) => Self(origin + u32::from(process != std::process::id())),
+        match STATE.load(Acquire) {
+            state @ ..FORK => Self(state as u32),
+            UNWATCHED.. => Self(std::process::id()),
+            state => Self(state as u32 + u32::from(PROCESS.load(Relaxed) != std::process::id())),
         }
     }
 
@@ -42,55 +48,55 @@ impl Origin {
     }
 
     /// Whether this process is a forked child of that one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_inherited(self) -> bool {
-        self != Self::here()
+        #[cold]
+        fn is_elsewhere(origin: Origin) -> bool {
+            origin != Origin::here()
+        }
+
+        STATE.load(Relaxed) != u64::from(self.0) && is_elsewhere(self)
     }
 }
 
 #[inline(always)]
 pub(crate) fn is_watched() -> bool {
-    PROCESS.load(Relaxed) != 0
+    STATE.load(Relaxed) < UNWATCHED
 }
 
-/// The process id and the origin.
-#[inline]
-fn remembered() -> (u32, u32) {
-    let both = PROCESS.load(Relaxed);
-    ((both >> 32) as u32, both as u32)
-}
-
-fn remember(origin: u32) {
-    PROCESS.store(
-        u64::from(std::process::id()) << 32 | u64::from(origin),
-        Relaxed,
-    );
-}
-
+/// Follows registering the handlers.
 pub(crate) fn remember_process() {
-    remember(std::process::id());
+    let process = std::process::id();
+    PROCESS.store(process, Relaxed);
+    let watch = |state| (state >= UNWATCHED).then(|| state - UNWATCHED + u64::from(process));
+    // Release pairs with `Origin::here`.
+    // No model needs this Release: none forks.
+    let _ = STATE.fetch_update(Release, Relaxed, watch);
 }
 
 pub(crate) extern "C" fn before_fork() {
     // A process that a raw `clone` made still has its parent's id here.
-    if FORKS.load(Relaxed) == 0 && is_watched() {
-        remember(remembered().1);
+    if STATE.load(Relaxed) < FORK {
+        PROCESS.store(std::process::id(), Relaxed);
     }
-    FORKS.fetch_add(1, Relaxed);
+    // Release pairs with `Origin::here`.
+    // No model needs this Release: none forks.
+    STATE.fetch_add(FORK, Release);
 }
 
 pub(crate) extern "C" fn after_fork_in_parent() {
-    FORKS.fetch_sub(1, Relaxed);
+    STATE.fetch_sub(FORK, Relaxed);
 }
 
 pub(crate) fn after_fork_in_child() {
-    match remembered() {
-        (0, _) => remember_process(),
+    let origin = match STATE.load(Relaxed) {
         // The handlers were registered twice, and this is the second call.
-        (process, _) if process == std::process::id() && FORKS.load(Relaxed) == 0 => {}
-        (_, origin) => remember(origin + 1),
-    }
+        ..FORK => return,
+        UNWATCHED.. => std::process::id(),
+        state => state as u32 + 1,
+    };
+    PROCESS.store(std::process::id(), Relaxed);
     // Any other thread that was forking has stayed in the parent. Release pairs with `Origin::here`.
     // No model needs this Release: none forks.
-    FORKS.store(0, Release);
+    STATE.store(origin.into(), Release);
 }

@@ -24,14 +24,13 @@ pub(crate) mod watchers;
 
 use crossbeam_utils::CachePadded;
 
-use self::producers::Producers;
 use self::takers::Takers;
 pub(crate) use self::turns::Need;
+use self::turns::Turns;
 pub(crate) use self::watchers::Want;
-use self::watchers::Watchers;
-use crate::meter::Bytes;
-use crate::sleep::{Broadcast, WakeLock};
-use crate::sync::StallWord;
+use crate::meter::{Bytes, out_of_line};
+use crate::sleep::{Broadcast, Ticket, WakeLock};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, StallWord};
 
 /// A wait list, as its flag in the counter names it.
 #[derive(Clone, Copy)]
@@ -48,6 +47,7 @@ pub(crate) trait Waitable {
 
     fn sleepers(&self) -> &Sleepers;
     fn bytes(&self) -> Option<&Bytes>;
+    fn is_multi_consumer(&self) -> bool;
 
     fn load(&self) -> Self::Word;
     /// Returns the new word: every change before it is in that word, and every change after it sees the flag.
@@ -83,44 +83,63 @@ pub(crate) trait Waitable {
 }
 
 pub(crate) struct Sleepers {
-    /// The position that some of the watchers sleep behind. Every store reads it, so it shares a cache line
-    /// with no lock.
-    stall: CachePadded<StallWord>,
-    producers: CachePadded<Producers>,
-    takers: CachePadded<WakeLock<Takers>>,
-    watchers: CachePadded<Watchers>,
+    hints: CachePadded<Hints>,
+    producers: WakeLock<Turns>,
+    /// The ticket of the last producer to be given a grant.
+    grantee: AtomicU64,
+    takers: WakeLock<Takers>,
+    watchers: WakeLock<Broadcast>,
     closers: WakeLock<Broadcast>,
+    has_had_closers: AtomicBool,
+}
+
+/// What a store may read, on one cache line that has no lock. Each changes under its wait list's.
+struct Hints {
+    /// The position that some of the watchers sleep behind.
+    stall: StallWord,
+    /// The least that any watcher wants. Raising their flag publishes both.
+    least_items: AtomicUsize,
+    least_bytes: AtomicUsize,
+    /// A producer needs more room than is free, although some is. A watcher must then stop waiting for
+    /// more items, or each would wait for the other.
+    short_of_room: AtomicBool,
 }
 
 impl Sleepers {
+    #[inline(always)]
     pub(crate) fn new() -> Self {
         Self {
-            stall: CachePadded::new(StallWord::new()),
-            producers: CachePadded::new(Producers::new()),
-            takers: CachePadded::new(WakeLock::new()),
-            watchers: CachePadded::new(Watchers::new()),
+            hints: CachePadded::new(Hints {
+                stall: StallWord::new(),
+                least_items: AtomicUsize::new(Want::NOTHING.items),
+                least_bytes: AtomicUsize::new(Want::NOTHING.bytes),
+                short_of_room: AtomicBool::new(false),
+            }),
+            producers: WakeLock::new(),
+            grantee: AtomicU64::new(Ticket::MAX),
+            takers: WakeLock::new(),
+            watchers: WakeLock::new(),
             closers: WakeLock::new(),
+            has_had_closers: AtomicBool::new(false),
         }
     }
 
     /// Whether a store that has just landed must call [`after_store`], whatever the flags said.
     #[inline(always)]
     pub(crate) fn is_stalled(&self) -> bool {
-        self.stall.load_after_store() != 0
+        self.hints.stall.load_after_store() != 0
     }
 }
 
 /// Follows a store that has landed, and that left the counter at `word`.
-#[cold]
 #[inline(never)]
 pub(crate) fn after_store<Q: Waitable>(queue: &Q, word: Q::Word) {
+    let is_due = |word| Q::has(word, Flag::Watchers) && watchers::is_any_due(queue, word);
+    if watchers::has_stall_ended(queue) || is_due(word) {
+        watchers::notify(queue);
+    }
     if Q::has(word, Flag::Takers) {
         takers::notify(queue);
-    }
-    if watchers::has_stall_ended(queue) {
-        watchers::notify(queue);
-    } else {
-        after_spending(queue, word);
     }
 }
 
@@ -133,7 +152,6 @@ pub(crate) fn after_spending<Q: Waitable>(queue: &Q, word: Q::Word) {
 }
 
 /// Follows a return of places or bytes that left the counter at `word`.
-#[cold]
 #[inline(never)]
 pub(crate) fn after_return<Q: Waitable>(queue: &Q, word: Q::Word) {
     if queue.is_finished_at(word) {
@@ -144,10 +162,11 @@ pub(crate) fn after_return<Q: Waitable>(queue: &Q, word: Q::Word) {
 }
 
 /// Follows `close`, and the return of the last place after it.
+#[inline(never)]
 pub(crate) fn after_close<Q: Waitable>(queue: &Q) {
     let word = queue.load();
     if Q::has(word, Flag::Producers) {
-        producers::notify(queue);
+        out_of_line(|| producers::notify(queue));
     }
     if Q::has(word, Flag::Takers) && queue.is_finished_at(word) {
         takers::notify(queue);
@@ -160,7 +179,7 @@ pub(crate) fn after_close<Q: Waitable>(queue: &Q) {
 
 /// The counter, with `flag` up if it is `needed`. Called under the lock of that wait list, which orders a
 /// sleeper against the calls that find the flag up already.
-#[inline]
+#[inline(always)]
 fn load_with_flag<Q: Waitable>(queue: &Q, flag: Flag, needed: bool) -> Q::Word {
     let word = queue.load();
     if needed && !Q::has(word, flag) {

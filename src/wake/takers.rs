@@ -1,31 +1,27 @@
-//! Consumers who take turns for single items.
+//! Consumers who wait for single items.
 //!
-//! A review wakes the longest sleeper if more items are stored than have been spoken for by those woken
-//! already. So when a woken taker leaves without its item, the next review passes the item on.
+//! Several take turns. A review wakes the longest sleeper if more items are stored than have been spoken for by
+//! those woken already. So when a woken taker leaves without its item, the next review passes the item on.
+//!
+//! A sole consumer has only a waker, which any store takes. Once woken, it has nothing to leave.
 
+use std::mem;
 use std::task::Waker;
 
 use super::{Flag, Waitable, load_with_flag};
+use crate::meter::out_of_line;
 use crate::sleep::{Due, Inheritable, News, Ticket, WaitList, drop_contained};
 
 #[derive(Default)]
 pub(super) struct Takers {
-    list: WaitList,
-    /// Those who have been woken, and have yet to leave or sleep again. Too few only costs a wake-up.
-    woken: usize,
-}
-
-impl Takers {
-    /// Follows the return of a ticket's holder, who was `asleep` or else had been woken.
-    fn note_return(&mut self, asleep: &Option<Waker>) {
-        self.woken = self.woken.saturating_sub(asleep.is_none().into());
-    }
+    several: WaitList,
+    sole: Option<Waker>,
 }
 
 impl Inheritable for Takers {
     fn forget_inherited(&mut self) {
-        self.list.forget_inherited();
-        self.woken = 0;
+        self.several.forget_inherited(None);
+        mem::forget(self.sole.take());
     }
 }
 
@@ -34,57 +30,82 @@ impl Inheritable for Takers {
 pub(crate) fn sleep(queue: &impl Waitable, ticket: Option<Ticket>, waker: &Waker) -> Ticket {
     queue.watch_forks();
     let waker = waker.clone();
-    let sleep = |takers: &mut Takers| {
-        let (kept, old) = takers.list.sleep(ticket, waker);
-        if ticket.is_some() {
-            takers.note_return(&old);
-        }
-        (kept, old)
-    };
-    let (ticket, old) =
-        (queue.sleepers().takers).change(sleep, |takers, news| review(queue, takers, news));
-    drop_contained(old);
-    ticket
+    change(queue, |it| it.several.sleep(ticket, waker, |_, _| ()))
 }
 
+#[inline(never)]
 pub(crate) fn leave(queue: &impl Waitable, ticket: Ticket) {
-    let leave = |takers: &mut Takers| {
-        let old = takers.list.remove(ticket);
-        takers.note_return(&old);
-        old
-    };
-    drop_contained(
-        (queue.sleepers().takers).change(leave, |takers, news| review(queue, takers, news)),
-    );
+    let leave = |it: &mut Takers| it.several.leave(ticket)?.1;
+    change(queue, |it| ((), leave(it)));
 }
 
+/// Replaces the sole consumer's waker. Returns the counter, at which the caller must look once more.
+#[inline(always)]
+pub(crate) fn sleep_alone<Q: Waitable>(queue: &Q, waker: &Waker) -> Q::Word {
+    queue.watch_forks();
+    let (takers, waker) = (&queue.sleepers().takers, waker.clone());
+    let sleep = |it: &mut Takers| (it.sole.replace(waker), queue.raise(Flag::Takers));
+    let (old, word) = takers.change(sleep, |it, news| review_sole(queue, it, news));
+    drop_contained(old);
+    word
+}
+
+#[inline(always)]
+pub(crate) fn leave_alone<Q: Waitable>(queue: &Q) {
+    // The flag is up for as long as the waker is there.
+    if Q::has(queue.load(), Flag::Takers) {
+        let takers = &queue.sleepers().takers;
+        let review = |it: &mut Takers, news| review_sole(queue, it, news);
+        out_of_line(|| drop_contained(takers.change(|it| take_sole(queue, it), review)));
+    }
+}
+
+#[inline(always)]
 pub(super) fn notify(queue: &impl Waitable) {
-    (queue.sleepers().takers).notify(|takers, news| review(queue, takers, news));
+    let takers = &queue.sleepers().takers;
+    match queue.is_multi_consumer() {
+        true => out_of_line(move || takers.notify(|it, news| review(queue, &mut it.several, news))),
+        false => out_of_line(move || takers.notify(|it, news| review_sole(queue, it, news))),
+    }
 }
 
-fn review(queue: &impl Waitable, takers: &mut Takers, news: News) -> Due {
+/// `change` also returns a waker to drop.
+#[inline(always)]
+fn change<R>(queue: &impl Waitable, change: impl FnOnce(&mut Takers) -> (R, Option<Waker>)) -> R {
+    let takers = &queue.sleepers().takers;
+    let (result, old) = takers.change(change, |it, news| review(queue, &mut it.several, news));
+    drop_contained(old);
+    result
+}
+
+#[inline(always)]
+fn take_sole(queue: &impl Waitable, takers: &mut Takers) -> Option<Waker> {
+    queue.lower(Flag::Takers);
+    takers.sole.take()
+}
+
+#[inline(always)]
+fn review_sole(queue: &impl Waitable, takers: &mut Takers, news: News) -> Due {
+    let waker = (news.events() > 0)
+        .then(|| take_sole(queue, takers))
+        .flatten();
+    Due { waker, more: false }
+}
+
+#[inline]
+fn review<Q: Waitable>(queue: &Q, list: &mut WaitList, news: News) -> Due {
     if news.has_broken_waker() {
-        takers.woken = 0;
+        list.forget_woken(None);
     }
-    if takers.list.is_empty() {
-        // The flag comes down only once a call has found it up for nothing. Until then, a taker that
-        // sleeps again need not raise it.
-        if news.events() > 0 {
-            queue.lower(Flag::Takers);
-        }
-        return Due::NOBODY;
-    }
-    let word = load_with_flag(queue, Flag::Takers, true);
+    let word = load_with_flag(queue, Flag::Takers, list.asleep() > 0);
     let items = match queue.is_finished_at(word) {
         true => usize::MAX,
         false => queue.deliverable(word),
     };
-    if items <= takers.woken {
-        return Due::NOBODY;
+    let waker = (items > list.woken()).then(|| list.wake_next()).flatten();
+    if list.asleep() == 0 && Q::has(word, Flag::Takers) {
+        queue.lower(Flag::Takers);
     }
-    takers.woken += 1;
-    Due {
-        waker: takers.list.pop_first(),
-        more: !takers.list.is_empty() && items > takers.woken,
-    }
+    let more = list.asleep() > 0 && items > list.woken();
+    Due { waker, more }
 }

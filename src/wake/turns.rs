@@ -3,11 +3,11 @@
 use std::mem;
 use std::task::Waker;
 
-use crate::sleep::{Inheritable, Ticket, TicketMap, WaitList};
+use crate::sleep::{Inheritable, Ticket, WaitList};
 use crate::sync::tuning::MOST_PASSES;
 
 /// What a waiting producer needs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Need {
     pub(crate) places: usize,
     /// The bytes to charge to a budget. `None` if the item's size is unknown, which needs one byte free.
@@ -18,10 +18,8 @@ impl Need {
     /// The least room in which it can be met.
     #[inline]
     pub(super) fn room(self) -> Room {
-        Room {
-            places: self.places,
-            bytes: self.bytes.unwrap_or(1),
-        }
+        let (places, bytes) = (self.places, self.bytes.unwrap_or(1));
+        Room { places, bytes }
     }
 }
 
@@ -32,36 +30,27 @@ pub(super) struct Room {
 }
 
 impl Room {
-    pub(super) const NONE: Self = Self {
-        places: 0,
-        bytes: 0,
-    };
-
-    /// What is left once `part` is gone, if it fits.
     #[inline]
-    pub(super) fn less(self, part: Self) -> Option<Self> {
-        Some(Self {
-            places: self.places.checked_sub(part.places)?,
-            bytes: self.bytes.checked_sub(part.bytes)?,
-        })
+    fn subtract(&mut self, part: Self) {
+        self.places -= part.places;
+        self.bytes -= part.bytes;
     }
 }
 
-struct Waiter {
+#[derive(Clone, Copy, Default)]
+pub(super) struct Request {
     need: Need,
     /// The room that it was woken for, and is expected to use.
     booked: Room,
+    /// How much more often room may come back, while it is first in line, before it is granted its own.
+    passes: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Turns {
-    pub(super) list: WaitList,
-    /// Everyone who waits, woken or not.
-    waiters: TicketMap<Waiter>,
+    pub(super) list: WaitList<Request>,
     /// What all those who have been woken are expected to use. Nobody else is woken for it.
     pub(super) booked: Room,
-    /// The first in line, and how often room has come back since it got there.
-    passes: (Ticket, usize),
     /// The waiter whose room has been taken from the counter and the budget on its behalf.
     grantee: Option<Ticket>,
     /// What the counter and the budget are keeping for the first in line.
@@ -71,37 +60,40 @@ pub(super) struct Turns {
 impl Inheritable for Turns {
     /// A grant stays, since the thread that forked may be the one to come for it.
     fn forget_inherited(&mut self) {
-        self.list.forget_inherited();
-        self.forget_woken();
+        self.list.forget_inherited(self.grantee);
+        self.booked = Room::default();
     }
 }
 
 impl Turns {
     /// Joins, or keeps the turn of `ticket`. Returns the ticket and any waker that it replaced.
-    #[inline]
+    #[inline(always)]
     pub(super) fn sleep(
         &mut self,
         ticket: Option<Ticket>,
         need: Need,
         waker: Waker,
     ) -> (Ticket, Option<Waker>) {
-        let (ticket, old) = self.list.sleep(ticket, waker);
-        let waiter = Waiter {
-            need,
-            booked: Room::NONE,
-        };
-        let woken = self.waiters.insert(ticket, waiter);
-        self.unbook(woken.map_or(Room::NONE, |woken| woken.booked));
-        (ticket, old)
+        self.list.sleep(ticket, waker, |ticket, old| {
+            let passes = old.map_or_else(|| most_passes(ticket), |it| it.passes);
+            old.inspect(|it| self.booked.subtract(it.booked));
+            let booked = Room::default();
+            Request {
+                need,
+                booked,
+                passes,
+            }
+        })
     }
 
     /// Returns whether the ticket's holder had a grant, and its waker.
-    #[inline]
+    #[inline(always)]
     pub(super) fn leave(&mut self, ticket: Ticket) -> (bool, Option<Waker>) {
-        let waiter = self.waiters.remove(ticket);
-        self.unbook(waiter.map_or(Room::NONE, |waiter| waiter.booked));
-        let had_grant = self.grantee.take_if(|grantee| *grantee == ticket).is_some();
-        (had_grant, self.list.remove(ticket))
+        let Some((request, waker)) = self.list.leave(ticket) else {
+            return (false, None);
+        };
+        self.booked.subtract(request.booked);
+        (self.grantee.take_if(|it| *it == ticket).is_some(), waker)
     }
 
     #[inline]
@@ -111,57 +103,52 @@ impl Turns {
 
     /// Stops expecting anything of those who have been woken.
     pub(super) fn forget_woken(&mut self) {
-        (self.waiters).retain(|ticket| self.list.contains(ticket) || self.grantee == Some(ticket));
-        self.booked = Room::NONE;
+        self.list.forget_woken(self.grantee);
+        self.booked = Room::default();
     }
 
     /// Whether each return of room matters: someone is asleep, or the first in line may be passed over.
     #[inline]
     pub(super) fn is_listening(&self) -> bool {
-        !self.list.is_empty() || self.grantee.is_none() && self.waiters.len() > 0
+        self.list.asleep() > 0 || self.list.woken() > 0 && self.grantee.is_none()
     }
 
     /// Counts `returns` against the first in line. Returns its need, if it has waited long enough.
-    #[inline]
+    #[inline(always)]
     pub(super) fn overdue_after(&mut self, returns: usize) -> Option<Need> {
-        let (first, waiter) = self.waiters.first().filter(|_| self.grantee.is_none())?;
-        let before = if self.passes.0 == first {
-            self.passes.1
-        } else {
-            0
-        };
-        self.passes = (first, before.saturating_add(returns));
-        (self.passes.1 >= most_passes(first)).then_some(waiter.need)
+        let first = &mut self.list.first().filter(|_| self.grantee.is_none())?.value;
+        first.passes = first.passes.saturating_sub(returns);
+        (first.passes == 0).then_some(first.need)
     }
 
     /// Notes that the first in line has its room. Returns its waker, unless it has been woken already.
+    #[inline]
     pub(super) fn grant_first(&mut self) -> Option<(Ticket, Option<Waker>)> {
-        let (ticket, _) = self.waiters.first()?;
-        let booked = mem::take(&mut self.waiters.get_mut(ticket)?.booked);
-        self.unbook(booked);
-        self.grantee = Some(ticket);
-        Some((ticket, self.list.remove(ticket)))
+        let first = self.list.first()?;
+        self.booked.subtract(mem::take(&mut first.value.booked));
+        self.grantee = Some(first.ticket);
+        Some((first.ticket, self.list.wake_first()))
     }
 
-    /// Wakes the longest sleeper, if its need fits what the bookings and what is set aside leave of `free`.
-    /// Nobody is woken past it. An item of unknown size may take all the bytes, if `is_budgeted`.
-    #[inline]
-    pub(super) fn wake_first(&mut self, free: Room, is_budgeted: bool) -> Option<Waker> {
-        let spare = free.less(self.booked)?.less(self.aside)?;
-        let waiter = self.waiters.get_mut(self.list.first()?)?;
-        waiter.booked = spare.less(waiter.need.room()).map(|_| waiter.need.room())?;
-        if is_budgeted && waiter.need.bytes.is_none() {
-            waiter.booked.bytes = spare.bytes;
+    /// Wakes the longest sleeper, if its need fits what the bookings and what is set aside leave of the free
+    /// `places`, and of a budget's free `bytes`. Nobody is woken past it.
+    #[inline(always)]
+    pub(super) fn wake_next(&mut self, places: usize, bytes: Option<usize>) -> Option<Waker> {
+        let request = &mut self.list.first_asleep()?.value;
+        if places < self.booked.places + self.aside.places + request.need.places {
+            return None;
+        } else if let Some(bytes) = bytes {
+            let spare = bytes
+                .checked_sub(self.booked.bytes)?
+                .checked_sub(self.aside.bytes)?;
+            spare.checked_sub(request.need.room().bytes)?;
+            // An item of unknown size may take them all.
+            request.booked.bytes = request.need.bytes.unwrap_or(spare);
+            self.booked.bytes += request.booked.bytes;
         }
-        self.booked.places += waiter.booked.places;
-        self.booked.bytes += waiter.booked.bytes;
-        self.list.pop_first()
-    }
-
-    #[inline]
-    fn unbook(&mut self, room: Room) {
-        self.booked.places -= room.places;
-        self.booked.bytes -= room.bytes;
+        request.booked.places = request.need.places;
+        self.booked.places += request.need.places;
+        self.list.wake_next()
     }
 }
 

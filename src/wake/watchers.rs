@@ -12,9 +12,9 @@
 
 use std::task::Waker;
 
-use super::{Flag, Waitable};
-use crate::sleep::{Broadcast, Due, News, Ticket, WakeLock, drop_contained};
-use crate::sync::AtomicUsize;
+use super::{Flag, Hints, Waitable};
+use crate::meter::Bytes;
+use crate::sleep::{Broadcast, Due, News, Ticket, drop_contained};
 use crate::sync::Ordering::Relaxed;
 
 /// Set in a stall that holds a position.
@@ -39,22 +39,7 @@ impl Want {
     }
 }
 
-pub(super) struct Watchers {
-    waiters: WakeLock<Broadcast>,
-    /// The least that any watcher wants. Both change under the lock, and raising the flag publishes them.
-    least_items: AtomicUsize,
-    least_bytes: AtomicUsize,
-}
-
-impl Watchers {
-    pub(super) fn new() -> Self {
-        Self {
-            waiters: WakeLock::new(),
-            least_items: AtomicUsize::new(Want::NOTHING.items),
-            least_bytes: AtomicUsize::new(Want::NOTHING.bytes),
-        }
-    }
-
+impl Hints {
     #[inline]
     fn least_want(&self) -> Want {
         Want {
@@ -79,20 +64,22 @@ pub(crate) fn due<Q: Waitable>(queue: &Q, word: Q::Word, want: Want) -> Option<u
         return Some(want.items);
     }
     // Waiting for more is pointless once producers cannot add any.
-    let no_bytes = (queue.bytes())
-        .is_some_and(|bytes| bytes.used() >= want.bytes.min(bytes.limit()) || bytes.is_short());
-    let is_full = !queue.admits(word) || no_bytes || queue.sleepers().producers.is_short_of_room();
+    let is_spent =
+        |bytes: &Bytes| bytes.used() >= want.bytes.min(bytes.limit()) || bytes.is_short();
+    let no_bytes = queue.bytes().is_some_and(is_spent);
+    let is_full =
+        !queue.admits(word) || no_bytes || queue.sleepers().hints.short_of_room.load(Relaxed);
     (stored > 0 && is_full).then_some(stored)
 }
 
 #[inline]
 pub(super) fn is_any_due<Q: Waitable>(queue: &Q, word: Q::Word) -> bool {
-    due(queue, word, queue.sleepers().watchers.least_want()).is_some()
+    due(queue, word, queue.sleepers().hints.least_want()).is_some()
 }
 
 #[inline]
 pub(super) fn has_stall_ended(queue: &impl Waitable) -> bool {
-    let stall = queue.sleepers().stall.load();
+    let stall = queue.sleepers().hints.stall.load();
     stall != 0 && queue.may_have_landed(stall as u32)
 }
 
@@ -109,56 +96,61 @@ pub(crate) fn sleep<Q: Waitable>(
     let (sleepers, waker) = (queue.sleepers(), waker.clone());
     let join = |waiters: &mut Broadcast| {
         let (ticket, old) = waiters.sleep(ticket, waker);
-        let others = match waiters.list.len() {
+        let others = match waiters.len() {
             1 => want,
-            _ => sleepers.watchers.least_want(),
+            _ => sleepers.hints.least_want(),
         };
-        sleepers.watchers.set_least_want(Want {
+        sleepers.hints.set_least_want(Want {
             items: want.items.min(others.items),
             bytes: want.bytes.min(others.bytes),
         });
         // One position is enough. If another is here already, one of the two has landed, since each was the
         // oldest in flight. That is either this one, which its consumer is about to see, or the other, for
         // which the next store wakes everyone.
-        if let Some(position) = behind.filter(|_| sleepers.stall.load() == 0) {
-            sleepers.stall.store(AWAITED | u64::from(position));
+        if let Some(position) = behind.filter(|_| sleepers.hints.stall.load() == 0) {
+            sleepers.hints.stall.store(AWAITED | u64::from(position));
         }
         (ticket, old, queue.raise(Flag::Watchers))
     };
-    let (ticket, old, word) =
-        (sleepers.watchers.waiters).change(join, |waiters, news| review(queue, waiters, news));
+    let (ticket, old, word) = sleepers
+        .watchers
+        .change(join, |list, news| review(queue, list, news));
     drop_contained(old);
     (ticket, word)
 }
 
 /// Says that enough time has passed for a write that missed the stall to have arrived.
 pub(crate) fn outwait_stores(queue: &impl Waitable) {
-    queue.sleepers().stall.outwait_stores();
+    queue.sleepers().hints.stall.outwait_stores();
 }
 
-pub(crate) fn leave(queue: &impl Waitable, ticket: Ticket) {
-    let (waiters, leave) = (
-        &queue.sleepers().watchers.waiters,
-        |waiters: &mut Broadcast| waiters.list.remove(ticket),
-    );
-    drop_contained(waiters.change(leave, |waiters, news| review(queue, waiters, news)));
+#[inline(never)]
+pub(crate) fn leave<Q: Waitable>(queue: &Q, ticket: Ticket) {
+    // The flag is up for as long as anyone is in the list.
+    if Q::has(queue.load(), Flag::Watchers) {
+        let watchers = &queue.sleepers().watchers;
+        let leave = |list: &mut Broadcast| list.leave(ticket);
+        drop_contained(watchers.change(leave, |list, news| review(queue, list, news)));
+    }
 }
 
 #[cold]
+#[inline(never)]
 pub(super) fn notify(queue: &impl Waitable) {
-    (queue.sleepers().watchers.waiters).notify(|waiters, news| review(queue, waiters, news));
+    let watchers = &queue.sleepers().watchers;
+    watchers.notify(|list, news| review(queue, list, news));
 }
 
 #[inline]
 fn review<Q: Waitable>(queue: &Q, waiters: &mut Broadcast, news: News) -> Due {
     let (sleepers, due) = (queue.sleepers(), waiters.review(news));
-    if waiters.list.is_empty() || news.events() > 0 {
-        sleepers.watchers.set_least_want(Want::NOTHING);
-        if sleepers.stall.load() != 0 {
-            sleepers.stall.store(0);
+    if waiters.len() == 0 || news.events() > 0 {
+        sleepers.hints.set_least_want(Want::NOTHING);
+        if sleepers.hints.stall.load() != 0 {
+            sleepers.hints.stall.store(0);
         }
     }
-    if waiters.list.is_empty() && Q::has(queue.load(), Flag::Watchers) {
+    if waiters.len() == 0 && Q::has(queue.load(), Flag::Watchers) {
         queue.lower(Flag::Watchers);
     }
     due

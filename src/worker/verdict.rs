@@ -82,7 +82,7 @@ impl VerdictCell {
 
     pub(super) fn leave(&self, ticket: Option<Ticket>) {
         if let Some(ticket) = ticket.filter(|_| !self.origin.is_inherited()) {
-            let leave = |waiters: &mut Broadcast| waiters.list.remove(ticket);
+            let leave = |waiters: &mut Broadcast| waiters.leave(ticket);
             drop_contained(self.waiters.change(leave, Broadcast::review));
         }
     }

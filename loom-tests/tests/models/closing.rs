@@ -122,10 +122,7 @@ fn seeing_the_close_shows_what_came_before(backing: Backing) {
 }
 
 fn a_push_against_close_and_clear(backing: Backing) {
-    let mut outcomes = vec![(Ok(()), 1), (Err(Closed), 0)];
-    // A linked push holds its place before it stores, so it can be discarded as a fill can.
-    outcomes.extend((backing == Backing::Linked).then_some((Ok(()), 0)));
-    explore(3, &outcomes, move |order| {
+    explore(3, &[(Ok(()), 1), (Err(Closed), 0)], move |order| {
         let queue = Fixture::new(backing, 1, &[]);
         let results = order.race(
             queue.producing(|p| push(p, 1).inspect_err(|_| assert!(p.is_closed()))),

@@ -1,4 +1,4 @@
-//! The single consumer, whose every call has the same ticket among the takers.
+//! The single consumer, who has one waker and no turn.
 
 use permitq_loom::Producer;
 

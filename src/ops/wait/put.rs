@@ -11,7 +11,7 @@ use super::coop::cooperate;
 use super::reserve::ReserveFuture;
 use crate::error::{Refused, Rejected};
 use crate::meter::{Either, out_of_line};
-use crate::raw::{QuickPlace, Shared, push_quickly};
+use crate::raw::{QuickPlace, Shared, push_quickly, push_quickly_from};
 
 /// Hands `build` back if it has to go the long way.
 #[inline(always)]
@@ -133,9 +133,7 @@ impl<T, F: FnOnce() -> T> Future for PutFuture<'_, T, F> {
 /// The future of [`push_async`](crate::WorkQueue::push_async).
 #[must_use = "futures do nothing unless polled"]
 pub struct PushFuture<'a, T> {
-    shared: &'a Shared<T>,
-    /// Made once the call has to go the long way.
-    reserve: Option<ReserveFuture<'a, T>>,
+    reserve: ReserveFuture<'a, T>,
     item: Option<T>,
 }
 
@@ -146,65 +144,47 @@ impl<'a, T> PushFuture<'a, T> {
     #[inline]
     pub(crate) fn new(shared: &'a Shared<T>, item: T) -> Self {
         Self {
-            shared,
-            reserve: None,
+            reserve: ReserveFuture::new(shared, None),
             item: Some(item),
         }
     }
 
+    /// The item stays in the future until it has a place, so that a large one is not copied about.
     #[inline(never)]
-    fn wait(&mut self, mut item: T, waker: &Waker) -> Poll<Result<(), Rejected<T>>> {
-        // One that was woken can push like a newcomer, which is quicker than filling a reservation.
-        if self
-            .reserve
-            .as_ref()
-            .is_some_and(|reserve| !reserve.waiter.has_grant(self.shared))
-        {
-            match push_at_once(self.shared, item) {
-                Ok(()) => {
-                    self.reserve = None;
-                    return Poll::Ready(Ok(()));
-                }
-                Err(refused) => item = refused,
-            }
+    fn wait(&mut self, waker: &Waker) -> Poll<Result<(), Refused>> {
+        let item = self.item.as_ref().expect(POLLED_AGAIN);
+        if !self.reserve.waiter.is_registered() {
+            self.reserve
+                .waiter
+                .estimate(self.reserve.shared.budget().map(|it| it.weigh(item)));
         }
-        let reserve = self
-            .reserve
-            .get_or_insert_with(|| reserve_for(self.shared, &item));
-        match reserve.step(Some(waker)) {
-            Poll::Ready(Ok(place)) => {
-                place.fill(item);
-                Poll::Ready(Ok(()))
-            }
-            Poll::Ready(Err(reason)) => Poll::Ready(Err(Rejected::new(item, reason))),
-            Poll::Pending => {
-                self.item = Some(item);
-                Poll::Pending
-            }
-        }
+        let place = ready!(self.reserve.step(Some(waker)))?;
+        place.fill(self.item.take().expect(POLLED_AGAIN));
+        Poll::Ready(Ok(()))
     }
 }
+
+const POLLED_AGAIN: &str = "`PushFuture` was polled after it completed";
 
 impl<T> Future for PushFuture<'_, T> {
     type Output = Result<(), Rejected<T>>;
 
     #[inline(always)]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
         cooperate(
             cx,
             #[inline(always)]
             |waker| {
-                let mut item = self
-                    .item
-                    .take()
-                    .expect("`PushFuture` was polled after it completed");
-                if self.reserve.is_none() {
-                    match push_at_once(self.shared, item) {
-                        Ok(()) => return Poll::Ready(Ok(())),
-                        Err(refused) => item = refused,
-                    }
+                // One that was woken pushes like a newcomer, which is quicker than filling a reservation.
+                let ReserveFuture { shared, waiter } = &mut this.reserve;
+                if !waiter.has_grant(shared) && push_quickly_from(shared, &mut this.item) {
+                    waiter.cancel(shared);
+                    return Poll::Ready(Ok(()));
                 }
-                self.wait(item, waker)
+                let result = this.wait(waker);
+                result
+                    .map_err(|reason| Rejected::new(this.item.take().expect(POLLED_AGAIN), reason))
             },
         )
     }

@@ -47,14 +47,13 @@ impl<'a, T> ReserveFuture<'a, T> {
 impl<'a, T> Future for ReserveFuture<'a, T> {
     type Output = Result<Reservation<'a, T>, Refused>;
 
-    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         cooperate(cx, |waker| self.step(Some(waker)))
     }
 }
 
 impl<T> Drop for ReserveFuture<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.waiter.cancel(self.shared);
     }

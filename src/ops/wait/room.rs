@@ -18,13 +18,19 @@ pub(super) struct RoomWaiter {
 
 impl RoomWaiter {
     /// Without a budget, the estimate is ignored.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new<T>(shared: &Shared<T>, places: usize, estimate: Option<usize>) -> Self {
         let bytes = estimate.filter(|_| shared.budget().is_some());
         Self {
             need: Need { places, bytes },
             ticket: None,
         }
+    }
+
+    /// Sets the bytes that it needs, before it has slept.
+    #[inline]
+    pub(super) fn estimate(&mut self, bytes: Option<usize>) {
+        self.need.bytes = bytes;
     }
 
     #[inline]
@@ -35,9 +41,8 @@ impl RoomWaiter {
     /// Whether it should come for its grant, and not take other room.
     #[inline]
     pub(super) fn has_grant<T>(&self, shared: &Shared<T>) -> bool {
-        self.ticket.is_some_and(
-            |ticket| either!(shared.engine(), engine => producers::has_grant(engine, ticket)),
-        )
+        let has_grant = |ticket| either!(shared.engine(), it => producers::has_grant(it, ticket));
+        self.ticket.is_some_and(has_grant)
     }
 
     /// The bytes that come charged with the places.
@@ -68,26 +73,25 @@ impl RoomWaiter {
         engine: &'a Engine<T, M>,
         waker: Option<&Waker>,
     ) -> Poll<Result<Places<'a, T, M>, Refused>> {
-        if !self.has_grant(shared) {
+        if let Some(ticket) = self.ticket.take_if(|it| producers::has_grant(engine, *it)) {
+            out_of_line(move || producers::leave(engine, ticket));
+        } else {
             let claimed = if self.need.places == 1 && engine.counter().peek().is_plainly_full() {
                 Err(Refused::Full)
             } else {
                 admit::claim(engine, self.need.places, self.need.bytes)
             };
-            match claimed {
-                Err(Refused::Full) if !is_futile(shared) => {}
-                result => {
-                    self.leave(engine);
-                    return Poll::Ready(result.map_err(|reason| admit::refuse(engine, reason)));
-                }
+            if !matches!(claimed, Err(Refused::Full) if !is_futile(shared)) {
+                self.cancel(shared);
+                return Poll::Ready(claimed.map_err(|reason| admit::refuse(engine, reason)));
             }
-        }
-        let Some(waker) = waker else {
-            return Poll::Pending;
-        };
-        self.ticket = producers::sleep(engine, self.ticket, self.need, waker);
-        if self.ticket.is_some() {
-            return Poll::Pending;
+            let Some(waker) = waker else {
+                return Poll::Pending;
+            };
+            self.ticket = producers::sleep(engine, self.ticket, self.need, waker);
+            if self.is_registered() {
+                return Poll::Pending;
+            }
         }
         let granted = engine.redeem(self.need.places);
         if shared.is_closed() {
@@ -98,19 +102,25 @@ impl RoomWaiter {
     }
 
     /// Leaves the wait list. Whatever this waiter was woken for or granted passes to the next.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cancel<T>(&mut self, shared: &Shared<T>) {
         if self.is_registered() {
             either!(shared.engine(), engine => self.leave(engine));
         }
     }
 
+    #[inline(never)]
     fn leave<T, M: Meter<T>>(&mut self, engine: &Engine<T, M>) {
-        if (self.ticket.take()).is_some_and(|ticket| producers::leave(engine, ticket)) {
+        if self
+            .ticket
+            .take()
+            .is_some_and(|it| producers::leave(engine, it))
+        {
             self.give_back(engine.redeem(self.need.places));
         }
     }
 
+    #[cold]
     fn give_back<T, M: Meter<T>>(&self, granted: Places<'_, T, M>) {
         drop(HeldPlace::inherit(
             granted,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::coop::cooperate;
 use super::watcher::{Wake, Watcher};
-use crate::meter::{Meter, either, out_of_line};
+use crate::meter::{Meter, either, out_of_line, out_of_line_into};
 use crate::ops::consume;
 use crate::raw::{Consumer, Engine, Shared, Taker};
 use crate::sleep::{Attempt, Ticket, block};
@@ -20,6 +20,7 @@ use crate::wake::{Waitable, Want, takers};
 ///
 /// It sleeps among the takers, but as a watcher if it cannot take turns or is behind a store in flight.
 struct TakeWaiter {
+    /// A sole consumer has no turn, so any ticket says that it has gone to sleep.
     turn: Option<Ticket>,
     watcher: Watcher,
     /// Whether it may be the only one woken for an item. That needs it to come back, or be cancelled.
@@ -41,12 +42,21 @@ impl TakeWaiter {
     /// `None` means that the queue is finished.
     #[inline(always)]
     fn poll<T>(&mut self, consumer: &mut Consumer<T>, waker: &Waker) -> Poll<Option<T>> {
-        let attempt = self.attempt(consumer, Some(waker));
-        self.watcher.for_task(consumer.shared(), attempt, waker)
+        if let Some(item) = consume::try_take(consumer) {
+            self.cancel(consumer.shared());
+            return Poll::Ready(Some(item));
+        }
+        let shared = &**consumer.shared();
+        if out_of_line(|| either!(shared.engine(), it => self.sleep_alone(it, waker))) {
+            return Poll::Pending;
+        }
+        out_of_line_into(Poll::Pending, move || {
+            let attempt = self.attempt(consumer, Some(waker));
+            self.watcher.for_task(consumer.shared(), attempt, waker)
+        })
     }
 
     /// With no waker, it only tries.
-    #[inline(always)]
     fn attempt<T>(
         &mut self,
         consumer: &mut Consumer<T>,
@@ -56,9 +66,18 @@ impl TakeWaiter {
             self.cancel(consumer.shared());
             return Attempt::Ready(Some(item));
         }
-        out_of_line(
-            move || either!(consumer.taker(), mut taker => self.after_empty(&mut taker, waker)),
-        )
+        either!(consumer.taker(), mut taker => self.after_empty(&mut taker, waker))
+    }
+
+    /// The common sleep: a sole consumer's, on an open queue that stays empty. Returns whether it was that.
+    #[inline(always)]
+    fn sleep_alone<T, M: Meter<T>>(&mut self, engine: &Engine<T, M>, waker: &Waker) -> bool {
+        if engine.is_multi_consumer() || self.watcher.is_registered() {
+            return false;
+        }
+        self.turn = Some(0);
+        let word = takers::sleep_alone(engine, waker);
+        engine.deliverable(word) == 0 && !Waitable::is_closed(engine, word)
     }
 
     /// Follows a take that found nothing.
@@ -77,6 +96,9 @@ impl TakeWaiter {
                 self.leave(engine);
                 return Attempt::Ready(None);
             }
+            if waker.is_some_and(|waker| self.sleep_alone(engine, waker)) {
+                return Attempt::Pending;
+            }
             match waker.map_or(Attempt::Pending, |waker| self.sleep(engine, waker)) {
                 Attempt::Pending => return Attempt::Pending,
                 Attempt::Stalled => return Attempt::Stalled,
@@ -91,12 +113,10 @@ impl TakeWaiter {
 
     /// `Ready` if there may be an item now, or the end.
     fn sleep<T, M: Meter<T>>(&mut self, engine: &Engine<T, M>, waker: &Waker) -> Attempt<Wake> {
-        let is_alone = !engine.is_multi_consumer();
-        if (self.takes_turns || is_alone) && engine.first_in_flight(engine.load(), 1).is_none() {
+        let has_turns = self.takes_turns && engine.is_multi_consumer();
+        if has_turns && engine.first_in_flight(engine.load(), 1).is_none() {
             self.watcher.leave(engine);
-            // A single consumer always has the first ticket, so it replaces even a call that was leaked.
-            let turn = self.turn.or(is_alone.then_some(0));
-            self.turn = Some(takers::sleep(engine, turn, waker));
+            self.turn = Some(takers::sleep(engine, self.turn, waker));
             return Attempt::Pending;
         }
         let attempt = self.watcher.attempt_in(engine, Want::items(1), Some(waker));
@@ -115,14 +135,17 @@ impl TakeWaiter {
     }
 
     #[inline(never)]
-    fn leave(&mut self, queue: &impl Waitable) {
+    fn leave<T, M: Meter<T>>(&mut self, queue: &Engine<T, M>) {
         self.watcher.leave(queue);
         self.leave_turn(queue);
     }
 
-    fn leave_turn(&mut self, queue: &impl Waitable) {
-        if let Some(ticket) = self.turn.take() {
-            takers::leave(queue, ticket);
+    #[inline(always)]
+    fn leave_turn<T, M: Meter<T>>(&mut self, queue: &Engine<T, M>) {
+        match self.turn.take() {
+            Some(ticket) if queue.is_multi_consumer() => takers::leave(queue, ticket),
+            Some(_) => takers::leave_alone(queue),
+            None => {}
         }
     }
 }

@@ -32,7 +32,7 @@ pub(super) const FIRST_INDEX: u32 = u32::MAX - (crate::sync::tuning::BLOCK_SLOTS
 /// The tail of an empty list.
 pub(super) const FIRST_TAIL: u64 = (FIRST_INDEX as u64) << INDEX_SHIFT;
 
-pub(super) struct Blocks<V> {
+pub(in crate::raw) struct Blocks<V> {
     /// The block of the last index taken, or null before the first. It changes only under `LINKING`.
     newest: AtomicPtr<Block<V>>,
     /// What the first block is linked to, as each later one is to its predecessor's `next`.
@@ -91,13 +91,18 @@ pub(super) struct Run<'a, V> {
 }
 
 impl<V> Run<'_, V> {
-    /// Moves the first item out, with its count of failures.
+    /// The first item's failed attempts.
     #[inline(always)]
-    pub(super) fn read_one(self) -> (V, u32) {
+    pub(super) fn failures(&self) -> u32 {
         let slot = self.block.slots.view().at(self.position);
-        let failures = slot.published().unwrap_or_default();
+        slot.published().unwrap_or_default()
+    }
+
+    /// Moves the first item out.
+    #[inline(always)]
+    pub(super) fn read_one(self) -> V {
         // SAFETY: `pick` saw the item published and made it this run's, which is used up.
-        (unsafe { slot.read() }, failures)
+        unsafe { self.block.slots.view().at(self.position).read() }
     }
 
     #[inline(always)]
@@ -248,7 +253,12 @@ impl<'a, V> List<'a, V> {
         // Acquire pairs with the end of `link`, for the block that is read next.
         let seen = self.tail.load(Acquire);
         let (block, offset) = (self.blocks.newest.load(Relaxed), self.offset(seen));
-        let count = most.min(self.blocks.block_len - offset);
+        // A block always has room for one, which the compiler cannot tell.
+        let count = if most == 1 {
+            1
+        } else {
+            most.min(self.blocks.block_len - offset)
+        };
         // If the CAS succeeds, no block has been linked since `seen`, so `block` is the current one.
         let is_taken = seen & (SEALED | LINKING) == 0 && offset > 0 && self.advance(seen, count, 0);
         is_taken.then_some((block.cast_const(), offset, count))

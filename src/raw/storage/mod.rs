@@ -14,10 +14,9 @@ use alloc::vec::Vec;
 
 use crossbeam_utils::CachePadded;
 
-pub(super) use self::list::Cursor;
-use self::list::{Blocks, FIRST_INDEX, FIRST_TAIL, List};
+use self::list::{Blocks, FIRST_INDEX, FIRST_TAIL};
+pub(super) use self::list::{Cursor, List};
 use self::mpmc::MpmcRing;
-use self::mpsc::MpscRing;
 pub(super) use self::ring::Ring;
 use self::slots::{FIRST_POSITION, Slots};
 use super::chase::Chase;
@@ -25,6 +24,8 @@ use super::counter::{Counter, NARROW_MAX, WIDE_MAX, Word};
 use super::tally::Tally;
 use crate::error::CapacityError;
 use crate::meter::out_of_line;
+use crate::sync::AtomicU32;
+use crate::sync::Ordering::Relaxed;
 
 /// An item and its tag, and how many attempts at processing it have failed.
 pub(crate) type Entry<T, Tag> = ((T, Tag), u32);
@@ -51,22 +52,23 @@ pub(super) struct Storage<T, Tag> {
     /// The free places, the tail, and the flags that say who is asleep.
     pub(super) counter: Counter,
     items: Items<T, Tag>,
-    /// The consumers' own cache line.
-    taking: CachePadded<(Tally, Chase)>,
+    /// The consumers' own cache line. The last is the single-consumer ring's head.
+    taking: CachePadded<(Tally, Chase, AtomicU32)>,
 }
 
 /// `repr(C)`, here and on the rings, puts both rings' slots at one offset, so that one piece of code
 /// stores into either.
 #[repr(C)]
-#[allow(clippy::large_enum_variant)] // A box would add a load to every linked call.
-enum Items<T, Tag> {
-    Mpsc(MpscRing<(T, Tag)>),
+pub(super) enum Items<T, Tag> {
+    Mpsc(Slots<(T, Tag)>),
     Mpmc(MpmcRing<(T, Tag)>),
     Linked(Blocks<(T, Tag)>),
 }
 
-impl<T, Tag: Copy> Storage<T, Tag> {
-    pub(super) fn new(kind: Kind, capacity: usize, metered: bool) -> Result<Self, CapacityError> {
+impl<T, Tag> Items<T, Tag> {
+    /// All that can fail in making a queue. The rest is built where it will stay, since it is large.
+    #[inline]
+    pub(super) fn new(kind: Kind, capacity: usize) -> Result<Self, CapacityError> {
         let max = kind.max_capacity();
         if capacity == 0 {
             return Err(CapacityError::Zero);
@@ -77,22 +79,31 @@ impl<T, Tag: Copy> Storage<T, Tag> {
                 max,
             });
         }
-        let items = match kind {
-            Kind::Mpsc => Items::Mpsc(MpscRing::new(Slots::new(capacity)?)),
+        Ok(match kind {
+            Kind::Mpsc => Items::Mpsc(Slots::new(capacity)?),
             Kind::Mpmc => Items::Mpmc(MpmcRing {
                 slots: Slots::new(capacity)?,
             }),
             Kind::Linked => Items::Linked(Blocks::new(capacity)),
-        };
-        let (head, ring_tail) = match kind {
-            Kind::Linked => (FIRST_INDEX, 0),
+        })
+    }
+}
+
+impl<T, Tag: Copy> Storage<T, Tag> {
+    /// # Safety
+    ///
+    /// `items` is new, and was made for `capacity`.
+    #[inline(always)]
+    pub(super) unsafe fn new(items: Items<T, Tag>, capacity: usize, metered: bool) -> Self {
+        let (head, ring_tail) = match items {
+            Items::Linked(_) => (FIRST_INDEX, 0),
             _ => (FIRST_POSITION, FIRST_POSITION),
         };
-        Ok(Self {
+        Self {
             counter: Counter::new(capacity, (ring_tail, FIRST_TAIL), metered),
             items,
-            taking: CachePadded::new((Tally::new(head), Chase::new())),
-        })
+            taking: CachePadded::new((Tally::new(head), Chase::new(), AtomicU32::new(head))),
+        }
     }
 
     #[inline(always)]
@@ -142,7 +153,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     #[inline(always)]
     pub(super) fn ring(&self) -> Option<Ring<'_, (T, Tag)>> {
         match &self.items {
-            Items::Mpsc(ring) => Some(Ring::single(&ring.slots)),
+            Items::Mpsc(slots) => Some(Ring::single(slots)),
             Items::Mpmc(ring) => Some(Ring::shared(&ring.slots)),
             Items::Linked(_) => None,
         }
@@ -166,7 +177,9 @@ impl<T, Tag: Copy> Storage<T, Tag> {
         match &self.items {
             Items::Mpsc(ring) => {
                 // SAFETY: the caller is the only reader.
-                let Some(((item, tag), _)) = (unsafe { ring.reader() }).pop() else {
+                let Some(((item, tag), _)) =
+                    (unsafe { mpsc::Reader::new(ring, &self.taking.2) }).pop()
+                else {
                     dry();
                     return None;
                 };
@@ -184,40 +197,27 @@ impl<T, Tag: Copy> Storage<T, Tag> {
                 finish(tag, deferred);
                 Some(item)
             }
-            // SAFETY: the caller answers for the cursor.
-            Items::Linked(blocks) => unsafe { self.pop_linked(blocks, cursor, finish, dry) },
+            Items::Linked(blocks) => {
+                let read = |run: list::Run<'_, (T, Tag)>| {
+                    let deferred = run.deferred;
+                    let (item, tag) = run.read_one();
+                    finish(tag, deferred);
+                    item
+                };
+                // SAFETY: the caller answers for the cursor.
+                if let Some(run) = unsafe { self.list_of(blocks).pick_quickly(cursor) } {
+                    return Some(read(run));
+                }
+                // SAFETY: as above.
+                let Some(run) = out_of_line(move || unsafe {
+                    self.list_of(blocks).pick(cursor, 1, true, drop)
+                }) else {
+                    dry();
+                    return None;
+                };
+                Some(read(run))
+            }
         }
-    }
-
-    /// # Safety
-    ///
-    /// As for [`pop_deferring`](Self::pop_deferring).
-    #[inline(never)]
-    unsafe fn pop_linked(
-        &self,
-        blocks: &Blocks<(T, Tag)>,
-        cursor: &mut Cursor<(T, Tag)>,
-        finish: impl FnOnce(Tag, bool),
-        dry: impl FnOnce(),
-    ) -> Option<T> {
-        let read = |run: list::Run<'_, (T, Tag)>| {
-            let deferred = run.deferred;
-            let ((item, tag), _) = run.read_one();
-            finish(tag, deferred);
-            item
-        };
-        // SAFETY: the caller answers for the cursor.
-        if let Some(run) = unsafe { self.list_of(blocks).pick_quickly(cursor) } {
-            return Some(read(run));
-        }
-        out_of_line(move || {
-            // SAFETY: as above.
-            let run = unsafe { self.list_of(blocks).pick(cursor, 1, true, drop) };
-            run.map(read).or_else(|| {
-                dry();
-                None
-            })
-        })
     }
 
     /// Removes the oldest visible item, whose place stays in use. With an `end`, the multi-consumer ring
@@ -234,7 +234,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     ) -> Option<Entry<T, Tag>> {
         match &self.items {
             // SAFETY: the caller is the only reader.
-            Items::Mpsc(ring) => unsafe { ring.reader() }.pop(),
+            Items::Mpsc(ring) => unsafe { mpsc::Reader::new(ring, &self.taking.2) }.pop(),
             Items::Mpmc(ring) => {
                 let is_before_end = |head| end.is_none_or(|end| distance(head, end) > 0);
                 let run = ring.pick_one(self.tally(), false, is_before_end)?;
@@ -244,7 +244,9 @@ impl<T, Tag: Copy> Storage<T, Tag> {
             Items::Linked(blocks) => {
                 let list = self.list_of(blocks);
                 // SAFETY: the caller answers for the cursor.
-                Some(unsafe { list.pick(cursor, 1, false, drop) }?.read_one())
+                let run = unsafe { list.pick(cursor, 1, false, drop) }?;
+                let failures = run.failures();
+                Some((run.read_one(), failures))
             }
         }
     }
@@ -258,7 +260,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     pub(super) unsafe fn sole_reader(&self) -> Option<mpsc::Reader<'_, (T, Tag)>> {
         match &self.items {
             // SAFETY: the caller is the only reader.
-            Items::Mpsc(ring) => Some(unsafe { ring.reader() }),
+            Items::Mpsc(ring) => Some(unsafe { mpsc::Reader::new(ring, &self.taking.2) }),
             _ => None,
         }
     }
@@ -281,7 +283,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
         let appended = match &self.items {
             Items::Mpsc(ring) => {
                 // SAFETY: the caller is the only reader.
-                let mut reader = unsafe { ring.reader() };
+                let mut reader = unsafe { mpsc::Reader::new(ring, &self.taking.2) };
                 let len = reader.published(most);
                 items.reserve(len);
                 // SAFETY: that many are published, and `items` has room for them.
@@ -307,7 +309,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     #[inline]
     pub(super) fn head(&self) -> u32 {
         match &self.items {
-            Items::Mpsc(ring) => ring.head(),
+            Items::Mpsc(_) => self.taking.2.load(Relaxed),
             _ => self.tally().read().head(),
         }
     }
@@ -335,8 +337,9 @@ impl<T, Tag: Copy> Storage<T, Tag> {
             let count = Some(count.min(list.stored_from(head))).filter(|&count| count > 0)?;
             return list.first_in_flight(head, count).map(|index| index as u32);
         }
-        let head = self.head();
-        let offsets = 0..count.min(distance(head, word.tail())) as u32;
+        let (ring, head) = (self.ring()?, self.head());
+        let count = count.min(distance(head, word.tail()));
+        let offsets = ring.published_run(head, count) as u32..count as u32;
         let mut positions = offsets.map(|offset| head.wrapping_add(offset));
         positions.find(|&position| self.is_in_flight(position))
     }
@@ -353,7 +356,7 @@ impl<T, Tag: Copy> Storage<T, Tag> {
     pub(super) fn is_in_flight(&self, position: u32) -> bool {
         match &self.items {
             // The head is read second, so a slot that has been emptied again is seen to be behind it.
-            Items::Mpsc(MpscRing { slots, .. }) | Items::Mpmc(MpmcRing { slots }) => {
+            Items::Mpsc(slots) | Items::Mpmc(MpmcRing { slots }) => {
                 slots.view().at(position).published().is_none()
                     && distance(position, self.head()) == 0
             }

@@ -20,7 +20,7 @@ pub(super) struct Run {
 }
 
 #[repr(C)]
-pub(super) struct MpmcRing<V> {
+pub(in crate::raw) struct MpmcRing<V> {
     pub(super) slots: Slots<V>,
 }
 

@@ -4,43 +4,9 @@
 //! capacity. So a producer with a position knows that its slot is free. Producers never read a slot,
 //! and the consumer never writes one.
 
-use crossbeam_utils::CachePadded;
-
-use super::slots::{FIRST_POSITION, Slots, View};
+use super::slots::{Slots, View};
 use crate::sync::AtomicU32;
 use crate::sync::Ordering::Relaxed;
-
-#[repr(C)]
-pub(super) struct MpscRing<V> {
-    pub(super) slots: Slots<V>,
-    /// Written by the consumer alone. Others read it only to count what is stored.
-    head: CachePadded<AtomicU32>,
-}
-
-impl<V> MpscRing<V> {
-    pub(super) fn new(slots: Slots<V>) -> Self {
-        let head = CachePadded::new(AtomicU32::new(FIRST_POSITION));
-        Self { slots, head }
-    }
-
-    /// The next position to read.
-    #[inline]
-    pub(super) fn head(&self) -> u32 {
-        self.head.load(Relaxed)
-    }
-
-    /// # Safety
-    ///
-    /// No other reader of this ring is used while this one lives, and earlier ones happened before.
-    #[inline(always)]
-    pub(super) unsafe fn reader(&self) -> Reader<'_, V> {
-        Reader {
-            slots: self.slots.view(),
-            position: self.head(),
-            head: &self.head,
-        }
-    }
-}
 
 /// The consumer's cursor. It keeps the head in a register across a drain.
 pub(in crate::raw) struct Reader<'a, V> {
@@ -50,6 +16,21 @@ pub(in crate::raw) struct Reader<'a, V> {
 }
 
 impl<'a, V> Reader<'a, V> {
+    /// `head` is the next position to read. Others read it only to count what is stored.
+    ///
+    /// # Safety
+    ///
+    /// The two are one ring's. No other reader of it is used while this one lives, and earlier ones happened before.
+    #[inline(always)]
+    pub(super) unsafe fn new(slots: &'a Slots<V>, head: &'a AtomicU32) -> Self {
+        let (slots, position) = (slots.view(), head.load(Relaxed));
+        Self {
+            slots,
+            position,
+            head,
+        }
+    }
+
     /// Removes the oldest item, if it is published. Returns it with its count of failures.
     #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<(V, u32)> {

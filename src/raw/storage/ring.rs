@@ -26,6 +26,12 @@ impl<'a, V> Ring<'a, V> {
         }
     }
 
+    /// How many positions from `first` on are published with no gap, up to `most`.
+    #[cfg(feature = "std")]
+    pub(super) fn published_run(&self, first: u32, most: usize) -> usize {
+        self.slots.published_run(first, most)
+    }
+
     /// Stores `value` at `position`.
     ///
     /// # Safety
@@ -53,7 +59,8 @@ impl<'a, V> Ring<'a, V> {
         }
         // SAFETY: the caller owns the position. With several consumers, the stamp has acquired the slot's
         // last read. With one, no more positions are unread than there are places and it reads in order,
-        // so it has read the one a lap back; taking the position acquired that read.
+        // so it has read the one a lap back; taking the position acquired that read. A linked block is new,
+        // or its last read came before through `BlockRef::release`, the spare and the link.
         unsafe { slot.publish(value, failures) };
     }
 

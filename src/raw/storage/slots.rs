@@ -101,7 +101,7 @@ impl<V> Slot<'_, V> {
 /// A power of two of slots, two at least, so that `n + 1` is never a lap.
 ///
 /// It drops no values: the last consumer's `close_and_clear` has emptied it by then.
-pub(super) struct Slots<V> {
+pub(in crate::raw) struct Slots<V> {
     first: NonNull<Cell<V>>,
     /// The number of slots, less one.
     mask: u32,
