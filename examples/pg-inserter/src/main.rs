@@ -1,164 +1,156 @@
 //! Group commit into PostgreSQL: each caller waits for its own row, and the rows that arrive during
 //! one commit share the next.
 
+mod arguments;
+mod fault;
+mod input;
+mod inserter;
+
 use std::error::Error;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Lines, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, RwLock};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
-use permitq::{Batch, BatchWorker, ExportFailure, Keyed, LinkedQueue, Tracked};
-use postgres::{Client, Config, NoTls, types::Type};
+use permitq::{BatchWorker, Delivery, ExportFailure, Keyed, LinkedQueue, Producer, Tracked};
+use tokio_postgres::Config;
 
-const USAGE: &str = "usage: pg-inserter CONNECTION TABLE FILE [TABLE FILE]...";
+use crate::arguments::Load;
+use crate::fault::{Fault, describe};
+use crate::input::Input;
+use crate::inserter::{Inserter, Row, TIMEOUT};
+
 const CONNECTIONS: usize = 4;
 const CALLERS_PER_FILE: usize = 32;
-/// A thread cannot be cancelled, so only the server can free an exporter from a locked table.
-const TIMEOUTS: &str = "SET lock_timeout = '250ms'; SET statement_timeout = '30s'";
+/// How long the rows under way may take once the run has to stop.
+const GRACE: Duration = Duration::from_secs(1);
 
 type Failure = Box<dyn Error + Send + Sync>;
-type Tables = Keyed<String, Tracked<Row>>;
+/// Whether every line was exported, or why the run has to stop.
+type Outcome = Result<bool, Failure>;
 
-struct Row {
-    table: Arc<str>,
-    id: String,
-    value: String,
+/// Read-locked by each caller that owes a verdict, so that the exit can wait for those alone.
+static ANSWERING: RwLock<()> = RwLock::new(());
+
+/// `eprintln!` would panic if standard error is closed.
+fn log(message: String) {
+    let _ = writeln!(io::stderr(), "{message}");
 }
 
-/// One exporter of the pool. It connects on first use, and again once its connection has broken.
-struct Inserter {
-    config: Config,
-    client: Option<Client>,
-}
-
-impl Inserter {
-    fn connect(&self) -> Result<Client, postgres::Error> {
-        let mut client = self.config.connect(NoTls)?;
-        client.batch_execute(TIMEOUTS)?;
-        Ok(client)
-    }
-
-    /// One statement, and so one commit, for the whole batch.
-    fn insert(&mut self, rows: &[Tracked<Row>]) -> Result<(), postgres::Error> {
-        let mut client = match self.client.take() {
-            Some(client) if !client.is_closed() => client,
-            _ => self.connect()?,
-        };
-        // A batch never mixes keys, so any row names the table.
-        let table = rows[0].table.replace('"', "\"\"");
-        // A commit whose answer was lost is retried, and must not store its rows twice.
-        let insert = format!(
-            "INSERT INTO \"{table}\" (id, value) SELECT * FROM unnest($1, $2) \
-             ON CONFLICT (id) DO NOTHING"
-        );
-        let ids = Vec::from_iter(rows.iter().map(|row| row.id.as_str()));
-        let values = Vec::from_iter(rows.iter().map(|row| row.value.as_str()));
-        let result = client.query_typed(
-            &insert,
-            &[(&ids, Type::TEXT_ARRAY), (&values, Type::TEXT_ARRAY)],
-        );
-        // Only a server that answered is known to be still there.
-        if result.as_ref().err().is_none_or(|e| e.code().is_some()) {
-            self.client = Some(client);
-        }
-        result.map(drop)
-    }
-}
-
-/// Whether a row is to blame: class 22 is a bad value, and class 23 a violated constraint.
-fn is_bad_row(error: &postgres::Error) -> bool {
-    (error.code()).is_some_and(|state| matches!(state.code().get(..2), Some("22" | "23")))
-}
-
-fn describe(error: &postgres::Error) -> String {
-    match (error.as_db_error(), error.source()) {
-        (Some(error), _) => format!("{} {}", error.code().code(), error.message()),
-        (None, Some(cause)) => format!("{error}: {cause}"),
-        (None, None) => error.to_string(),
-    }
-}
-
-fn log(action: &str, why: &ExportFailure<postgres::Error>) {
+fn cause(why: &ExportFailure<tokio_postgres::Error>) -> String {
     match why {
-        ExportFailure::Error(error) => eprintln!("{action}: {}", describe(error)),
-        why => eprintln!("{action}: {why:?}"),
+        ExportFailure::Error(error) => describe(error),
+        ExportFailure::Rejected => "its id has another value, or a trigger skipped it".to_owned(),
+        why => why.to_string(),
     }
+}
+
+/// Starts the worker, which tells `stop` of a fault that no retry can mend.
+fn start(config: Config, stop: Sender<Outcome>) -> Result<BatchWorker<Tracked<Row>>, Failure> {
+    let is_rejection = |why: &_| match why {
+        ExportFailure::Error(error) => Fault::of(error) == Fault::Row,
+        why => matches!(why, ExportFailure::Rejected),
+    };
+    // Every row has a key, so the worker's own queue stays empty.
+    let (worker, task) = BatchWorker::builder(LinkedQueue::<Tracked<Row>>::new(1))
+        .receipts()
+        .split_if(|error| Fault::of(error) == Fault::Row)
+        .retry_if(|error| Fault::of(error) == Fault::Passing)
+        // `split_if` finds the bad rows, so a row that keeps failing is a good one that must wait.
+        .retries(u32::MAX)
+        .backoff(Duration::from_millis(50), Duration::from_secs(1))
+        // Only an async worker can give up on an answer that never comes.
+        .export_timeout(TIMEOUT)
+        .on_retry(|why| log(format!("retrying: {}", cause(why))))
+        .on_failure(move |rows, why| {
+            if is_rejection(&why) {
+                for row in rows {
+                    log(format!("{}: Rejected: {}", row.origin, cause(&why)));
+                }
+            } else {
+                let _ = stop.send(Err(cause(&why).into()));
+            }
+        })
+        .build_async_pool(tokio::time::sleep, CONNECTIONS, move || {
+            Inserter::new(config.clone())
+        })?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().build()?;
+    thread::Builder::new().spawn(move || runtime.block_on(task))?;
+    Ok(worker)
 }
 
 /// Acts like a request handler, which may answer only once its own row has a verdict.
-fn call(tables: &Tables, table: &str, lines: &Mutex<Lines<impl BufRead>>) -> Result<(), Failure> {
-    let producer = tables.producer(table)?;
-    let table = Arc::<str>::from(table);
+fn call(producer: &Producer<Tracked<Row>>, table: &Arc<str>, input: &Mutex<Input>) -> Outcome {
+    let mut all_exported = true;
     loop {
-        let Some(line) = lines.lock().unwrap().next().transpose()? else {
-            return Ok(());
+        let mut input = input.lock().unwrap();
+        let Some(line) = input.next_line()? else {
+            return Ok(all_exported);
         };
-        let (id, value) = (line.split_once('\t'))
-            .ok_or_else(|| format!("a line for {table} has no tab: {line:?}"))?;
-        let (row, receipt) = Tracked::new(Row {
-            table: Arc::clone(&table),
-            id: id.to_owned(),
-            value: value.to_owned(),
-        });
-        producer.put(|| row)?;
-        let delivery = receipt.wait(Duration::MAX).ok_or("no verdict")?;
-        writeln!(io::stdout(), "{delivery:?}\t{table}\t{line}")?;
+        let _answering = ANSWERING.read().unwrap();
+        let delivery = match line.fields() {
+            Ok((id, value)) => {
+                let (row, receipt) = Tracked::new(Row {
+                    table: Arc::clone(table),
+                    id: id.to_owned(),
+                    value: value.to_owned(),
+                    origin: line.origin.clone(),
+                });
+                producer.put(|| row)?;
+                // Only now, so that rows keep their file's order and an id's first line wins.
+                drop(input);
+                receipt.wait(Duration::MAX).ok_or("no verdict")?
+            }
+            Err(problem) => {
+                log(format!("{}: Rejected: {problem}", line.origin));
+                Delivery::Rejected
+            }
+        };
+        all_exported &= delivery == Delivery::Exported;
+        let verdict = format!("{delivery:?}\t{table}\t");
+        (io::stdout().write_all(&[verdict.as_bytes(), &line.bytes, b"\n"].concat()))
+            .map_err(|error| format!("standard output: {error}"))?;
     }
 }
 
-fn run() -> Result<(), Failure> {
-    let arguments = (env::args_os().skip(1))
-        .map(|argument| {
-            argument
-                .into_string()
-                .map_err(|_| "arguments must be UTF-8")
-        })
-        .collect::<Result<Vec<_>, _>>()?;
-    let (connection, pairs) = (arguments.split_first())
-        .filter(|(_, pairs)| !pairs.is_empty() && pairs.len() % 2 == 0)
-        .ok_or(USAGE)?;
-    let config: Config = connection.parse().map_err(|error| describe(&error))?;
+fn run() -> Outcome {
+    let (config, loads) = arguments::parse()?;
     let mut inputs = Vec::new();
-    for pair in pairs.chunks(2) {
-        let file = File::open(&pair[1]).map_err(|error| format!("{}: {error}", pair[1]))?;
-        inputs.push((&pair[0], Mutex::new(BufReader::new(file).lines())));
+    for Load { table, path } in loads {
+        let input = Arc::new(Mutex::new(Input::open(&path)?));
+        inputs.push((Arc::<str>::from(table), input));
     }
 
-    // Every row has a key, so the worker's own queue stays empty.
-    let worker = BatchWorker::builder(LinkedQueue::<Tracked<Row>>::new(1))
-        .receipts()
-        .split_if(is_bad_row)
-        .backoff(Duration::from_millis(50), Duration::from_secs(1))
-        .on_retry(|why| log("retrying", why))
-        .on_failure(|_, why| log("given up", &why))
-        .spawn_pool(CONNECTIONS, move || {
-            let mut inserter = Inserter {
-                config: config.clone(),
-                client: None,
-            };
-            move |rows: &mut Batch<Tracked<Row>>| inserter.insert(rows)
-        })?;
-    let tables: Tables = worker.keyed(inputs.len(), |_: &String| LinkedQueue::new(512));
+    let (sender, outcomes) = mpsc::channel();
+    let worker = start(config, sender.clone())?;
+    let tables: Keyed<String, _> = worker.keyed(inputs.len(), |_| LinkedQueue::new(512));
+    let callers = Vec::from_iter(inputs.iter().flat_map(|input| [input; CALLERS_PER_FILE]));
+    for &(table, input) in &callers {
+        let producer = tables.producer(&**table)?;
+        let (table, input, sender) = (table.clone(), input.clone(), sender.clone());
+        // It is not joined: a caller that waits for a pipe's next line must not hold up a stop.
+        thread::Builder::new().spawn(move || sender.send(call(&producer, &table, &input)))?;
+    }
 
-    thread::scope(|scope| {
-        let callers = inputs.iter().flat_map(|input| [input; CALLERS_PER_FILE]);
-        let callers = callers.map(|(table, lines)| scope.spawn(|| call(&tables, table, lines)));
-        // All must have started before the first is joined.
-        (Vec::from_iter(callers).into_iter()).try_for_each(|caller| caller.join().unwrap())
-    })?;
-    // This fails if any row was given up.
-    worker.shutdown(Duration::from_secs(5))?;
-    Ok(())
+    let all = |so_far: bool, next: Outcome| next.map(|exported| so_far && exported);
+    let outcome = outcomes.iter().take(callers.len()).try_fold(true, all);
+    // It settles every receipt, and has nothing to report that the callers and `on_failure` do not.
+    let _ = worker.shutdown(GRACE);
+    drop(ANSWERING.write());
+    // The last callers may have ended before `on_failure` gave the cause.
+    outcomes.try_iter().try_fold(outcome?, all)
 }
 
 fn main() -> ExitCode {
     match run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
         Err(error) => {
-            eprintln!("pg-inserter: {error}");
-            ExitCode::FAILURE
+            log(format!("pg-inserter: {error}"));
+            ExitCode::from(2)
         }
     }
 }
