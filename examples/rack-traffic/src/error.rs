@@ -23,7 +23,7 @@ pub enum Error {
         /// The rack that was refused, empty for none.
         second: String,
     },
-    /// The client that looks up racks could not be made.
+    /// A client could not be made. The cause holds no setting's value.
     #[error("cannot create a Kafka client: {0}")]
     Client(#[source] KafkaError),
     /// No broker described the cluster.

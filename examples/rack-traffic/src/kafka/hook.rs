@@ -62,7 +62,7 @@ impl Hook {
         let only_errors = config
             .create_native_config()
             .and_then(|native| native.get("delivery.report.only.error"))
-            .map_err(Error::Client)?;
+            .map_err(|error| Error::client(error, config))?;
         if only_errors == "true" {
             return Err(Error::Setting(
                 "delivery.report.only.error hides the deliveries that are to be counted",

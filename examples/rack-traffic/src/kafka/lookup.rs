@@ -3,13 +3,15 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rdkafka::client::Client;
+use rdkafka::client::{Client, DefaultClientContext};
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::ffi::{self, Node};
+use super::secrets::Secrets;
 use crate::Error;
 
 /// Settings that would make the lookup client do more than look things up.
@@ -29,8 +31,11 @@ impl LookupClient {
         for key in NOT_FOR_LOOKUPS {
             config.remove(key);
         }
-        let producer = config.create_with_context(LastFailure::default());
-        producer.map(Self).map_err(Error::Client)
+        let producer = config.create_with_context(LastFailure {
+            reason: Mutex::default(),
+            secrets: Secrets::of(&config),
+        });
+        (producer.map(Self)).map_err(|error| Error::client(error, &config))
     }
 
     pub(super) fn look_up(&self, timeout: Duration) -> Result<Vec<Node>, String> {
@@ -49,20 +54,26 @@ impl LookupClient {
 
 /// Keeps why a connection failed. The request itself reports only a "transport failure", whether
 /// the address, the certificate or the password was wrong.
-#[derive(Default)]
-struct LastFailure(Mutex<Option<String>>);
+struct LastFailure {
+    reason: Mutex<Option<String>>,
+    secrets: Secrets,
+}
 
 impl LastFailure {
     fn reason(&self) -> MutexGuard<'_, Option<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.reason.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl ClientContext for LastFailure {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        DefaultClientContext.log(level, facility, &self.secrets.hide(message));
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         // This one only sums up the failures before it.
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *self.reason() = Some(reason.to_owned());
+            *self.reason() = Some(self.secrets.hide(reason));
         }
     }
 }

@@ -7,6 +7,7 @@ mod lookup;
 mod moment;
 mod racks;
 mod reporters;
+mod secrets;
 mod wire;
 
 pub use hook::Hook;

@@ -27,11 +27,12 @@ fn report(arguments: &str) -> String {
 }
 
 #[track_caller]
-fn assert_fails(arguments: &str, cause: &str) {
+fn assert_fails(arguments: &str, cause: &str) -> String {
     let output = start(&mut demo(arguments)).wait_with_output().unwrap();
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(!output.status.success() && output.stdout.is_empty());
     assert!(message.contains(cause), "{arguments}: {message}");
+    message.into_owned()
 }
 
 /// A run with `--listen`, killed on drop so that a failing test leaves nothing behind.
@@ -352,6 +353,58 @@ fn bad_input_is_an_error_that_names_the_cause() {
     assert_fails(&format!("{own} --topic t --rack a -X oops"), "KEY=VALUE");
     assert_fails(&format!("{own} --topic t --rack a -X oops=1"), "oops");
     assert_fails(&format!("{own} --topic missing --rack a"), "Unknown topic");
+}
+
+#[test]
+fn no_mistake_shows_a_settings_value() {
+    let (_cluster, config) = cluster(&["a"]);
+    let sasl = "-X security.protocol=sasl_plaintext";
+    for (mistake, cause) in [
+        (
+            "-X ssl.key.pasword=S3cret",
+            "no such setting: ssl.key.pasword",
+        ),
+        // A build with TLS takes the first, and fails on the mechanism.
+        (
+            &format!("-X ssl.key.password=S3cret {sasl} -X sasl.mechanism=x"),
+            "***",
+        ),
+        (
+            "-X security.protocol=S3cret",
+            "invalid value: security.protocol",
+        ),
+        ("-X debug=all,S3cret", "invalid value: debug"),
+        (
+            "-X fetch.wait.max.ms=0x7654321",
+            "invalid value: fetch.wait",
+        ),
+        (
+            "-X debug=all -X log_level=7 -X plugin.library.paths=/S3cret",
+            "plugin.library",
+        ),
+        (
+            &format!("{sasl} -X sasl.mechanism=S3cret"),
+            "SASL mechanism",
+        ),
+        (&format!("{sasl} -X sasl.mechanism=PLAIN"), "sasl.username"),
+        // Only a consumer refuses this one.
+        ("-X partition.assignment.strategy=range,S3cret", "strategy"),
+        ("-X sasl.password:S3cret", "KEY=VALUE"),
+        ("-X sasl.password:S3cret==", "no such setting"),
+        ("-X =S3cret", "KEY=VALUE"),
+        ("-X sasl.password S3cret", "error"),
+        ("-X sasl.password= S3cret", "unexpected argument"),
+        ("-X sasl.password= --S3cret", "unexpected argument"),
+        ("sasl.password=S3cret", "unexpected argument"),
+        ("--format sasl.password=S3cret", "--format"),
+        ("--help=sasl.password=S3cret", "--help"),
+    ] {
+        let message = assert_fails(&format!("{} {mistake}", own_cluster(&config)), cause);
+        // The second is the number as librdkafka gives it back.
+        for value in ["S3cret", "124076833"] {
+            assert!(!message.contains(value), "{mistake}: {message}");
+        }
+    }
 }
 
 #[test]

@@ -289,3 +289,44 @@ fn a_producer_that_hides_its_deliveries_is_refused() {
     let error = Hook::producer(monitor.registry(), &Racks::default(), &config).unwrap_err();
     assert!(matches!(error, Error::Setting(_)), "{error}");
 }
+
+#[test]
+fn no_error_holds_a_settings_value() {
+    let monitor = Monitor::start(&Config::default()).unwrap();
+    let long = "S3cret".repeat(200);
+    for (key, value) in [
+        ("sasl.pasword", "S3cret"),
+        ("security.protocol", "S3cret"),
+        ("sasl.password", "S3cret\0"),
+        ("sasl.mechanism", "two S3cret"),
+        ("sasl.mechanism", &long),
+    ] {
+        let mut config = ClientConfig::new();
+        config.set("security.protocol", "sasl_plaintext");
+        config.set(key, value);
+        let watched = Racks::watch(&config, PATIENCE).unwrap_err();
+        let hooked = Hook::producer(monitor.registry(), &Racks::default(), &config);
+        for error in hooked.err().into_iter().chain([watched]) {
+            let shown = format!("{error} {error:?}");
+            assert!(!shown.contains("S3cret"), "{shown}");
+            // `NulError` would show the bytes as numbers.
+            assert!(matches!(error, Error::Setting(_)) == value.contains('\0'));
+        }
+    }
+}
+
+#[test]
+fn a_failed_connection_shows_no_settings_value() {
+    let (_cluster, mut config) = cluster(&["a"]);
+    config
+        .set("security.protocol", "sasl_plaintext")
+        .set("sasl.mechanism", "PLAIN")
+        .set("sasl.username", "user")
+        .set("sasl.password", "S3cret");
+    // The mock has no SASL, and librdkafka's complaint begins with the protocol.
+    let message = eventually("the cause", || {
+        let error = Racks::watch(&config, Duration::from_millis(200)).unwrap_err();
+        Some(error.to_string()).filter(|message| message.contains("://"))
+    });
+    assert!(message.contains("***://"), "{message}");
+}

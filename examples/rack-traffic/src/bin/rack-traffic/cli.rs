@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 const OWN_CLUSTER_DURATION: Duration = Duration::from_secs(10);
@@ -36,9 +37,24 @@ pub fn parse() -> Options {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(demo_command());
-    let matches = command.get_matches();
+    let matches = (command.try_get_matches()).unwrap_or_else(|error| without_input(error).exit());
     let (_, demo) = matches.subcommand().expect("a subcommand is required");
     options(demo)
+}
+
+/// clap quotes what it refuses, which after a slip such as `-X KEY VALUE` may be a password.
+fn without_input(mut error: clap::Error) -> clap::Error {
+    let quoted = match error.kind() {
+        ErrorKind::UnknownArgument => ContextKind::InvalidArg,
+        ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
+        _ => ContextKind::InvalidValue,
+    };
+    // An empty one stands for a value that is missing.
+    if matches!(error.get(quoted), Some(ContextValue::String(text)) if !text.is_empty()) {
+        error.insert(quoted, ContextValue::String("***".to_owned()));
+        error.remove(ContextKind::Suggested);
+    }
+    error
 }
 
 fn demo_command() -> Command {

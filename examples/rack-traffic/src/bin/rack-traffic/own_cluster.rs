@@ -34,6 +34,8 @@ pub fn run(cluster: &OwnCluster, registry: &Registry, stop: &Stop) -> Result<()>
     let mut config = ClientConfig::new();
     config.set("statistics.interval.ms", STATISTICS_INTERVAL_MS);
     config.extend(cluster.settings.iter().cloned());
+    // The command shows no log, but at level 7 librdkafka would print some settings by itself.
+    config.remove("log_level");
     config.set("bootstrap.servers", &cluster.bootstrap_servers);
     let Some(racks) = unless_interrupted(stop, {
         let config = config.clone();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rack_traffic::{Hook, Racks, Registry, Role};
+use rack_traffic::{Error, Hook, Racks, Registry, Role};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
@@ -63,10 +63,11 @@ impl Reader {
             .set("auto.offset.reset", "earliest");
         let client = site.registry.client(Role::Consumer, id, Some(site.rack))?;
         let hook = Hook::new(client, site.racks);
+        let consumer = config.create_with_context(hook);
         Ok(Self {
             id,
             has_read: Cell::new(false),
-            consumer: Arc::new(config.create_with_context(hook)?),
+            consumer: Arc::new(consumer.map_err(|error| Error::client(error, &config))?),
             topic: topic.to_owned(),
             partitions: BTreeSet::new(),
         })
