@@ -3,17 +3,24 @@
 use std::{array, fmt, io};
 
 macro_rules! drop_reasons {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+    ($($(#[$doc:meta])* $variant:ident = $position:literal => $name:literal,)*) => {
         /// Why something was not sent.
-        // Positions are stored in segments and frames: append only.
+        // Positions are stored in segments, frames and spools: append only. 13 is retired.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum DropReason {
-            $($(#[$doc])* $variant,)*
+            $($(#[$doc])* $variant = $position,)*
         }
 
         impl DropReason {
             pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub(crate) fn at(position: u8) -> Option<Self> {
+                match position {
+                    $($position => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
 
             /// The name that the sidecar prints.
             pub fn name(self) -> &'static str {
@@ -27,44 +34,44 @@ macro_rules! drop_reasons {
 
 drop_reasons! {
     /// The offset was below zero, as librdkafka's markers are.
-    NegativeOffset = "negative_offset",
+    NegativeOffset = 0 => "negative_offset",
     /// A tag had no position, or a topic, partition or group was one that Kafka cannot have.
-    UnknownTag = "unknown_tag",
+    UnknownTag = 1 => "unknown_tag",
     /// A tag was given twice.
-    RepeatedTag = "repeated_tag",
+    RepeatedTag = 2 => "repeated_tag",
     /// A backlog's `type` was missing, or neither `kafka_produce` nor `kafka_commit`.
-    UnknownType = "unknown_type",
+    UnknownType = 3 => "unknown_type",
     /// The tag values came to more than 4096 bytes.
-    TooLong = "too_long",
+    TooLong = 4 => "too_long",
     /// The time was before 1970 or after 2554.
-    BadTime = "bad_time",
+    BadTime = 5 => "bad_time",
     /// Neither the table nor the socket took the record.
-    Unreachable = "unreachable",
+    Unreachable = 6 => "unreachable",
     /// A datagram was not a valid frame.
-    BadFrame = "bad_frame",
-    /// A segment or the spool was unreadable, or a crash cut a drain short. Counts those:
-    /// what they held is unknown.
-    BadSegment = "bad_segment",
+    BadFrame = 7 => "bad_frame",
+    /// A segment or the spool was unreadable, or the spool was out of date. Counts those:
+    /// what was lost with them is unknown.
+    BadSegment = 8 => "bad_segment",
     /// A value in a segment, or its key or bucket, failed its check.
-    Unresolved = "unresolved",
+    Unresolved = 9 => "unresolved",
     /// The sidecar was already holding as many keys as it may.
-    Overflow = "overflow",
+    Overflow = 10 => "overflow",
     /// One bucket of a backlog made way for others. Its highest offset is still held.
-    Superseded = "superseded",
+    Superseded = 11 => "superseded",
     /// The agent answered with a status that a retry would not change.
-    Rejected = "rejected",
-    /// Always zero: such a checkpoint is resent, and counted in [`Stats::maybe_twice`](crate::Stats::maybe_twice).
-    InDoubt = "in_doubt",
-    /// The agent was still failing when the sidecar stopped, or kept failing one payload while
+    Rejected = 12 => "rejected",
+    /// It was unsent at a stop and could not be saved, or the agent kept failing its payload while
     /// it took the service's others.
-    Undelivered = "undelivered",
+    Undelivered = 14 => "undelivered",
     /// The previous sidecar read it from the socket, and crashed before saving it.
-    Crashed = "crashed",
+    Crashed = 15 => "crashed",
 }
+
+const POSITIONS: usize = DropReason::ALL[DropReason::ALL.len() - 1] as usize + 1;
 
 /// A count for each [`DropReason`]. It displays as `negative_offset=0 unknown_tag=2 …`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct DropCounts([u64; DropReason::ALL.len()]);
+pub struct DropCounts([u64; POSITIONS]);
 
 impl DropCounts {
     /// The count for one reason.
@@ -79,7 +86,16 @@ impl DropCounts {
 
     /// Every reason with its count, zeros included.
     pub fn iter(&self) -> impl Iterator<Item = (DropReason, u64)> {
-        DropReason::ALL.iter().copied().zip(self.0)
+        let counts = self.0;
+        (DropReason::ALL.iter()).map(move |&reason| (reason, counts[reason as usize]))
+    }
+
+    pub(crate) fn positions(&self) -> &[u64] {
+        &self.0
+    }
+
+    pub(crate) fn from_positions(counts: &[u64]) -> Self {
+        Self(array::from_fn(|index| *counts.get(index).unwrap_or(&0)))
     }
 
     pub(crate) fn add(&mut self, reason: DropReason, count: u64) {

@@ -154,7 +154,7 @@ impl Message {
                 key: CheckpointKey::read(body)?,
             },
             DROPS => Self::Drops {
-                reason: *DropReason::ALL.get(usize::from(u8::from_le_bytes(take(body)?)))?,
+                reason: DropReason::at(u8::from_le_bytes(take(body)?))?,
                 count: u64::from_le_bytes((*body).try_into().ok()?),
             },
             SERVICE => match (Service::take_label(body)?, take(body)?) {

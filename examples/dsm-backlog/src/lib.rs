@@ -14,6 +14,7 @@ mod secret;
 mod segment;
 mod service;
 mod sidecar;
+mod stored;
 mod table;
 mod tags;
 #[cfg(test)]

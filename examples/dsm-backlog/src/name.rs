@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{fmt, io};
 
@@ -88,6 +88,12 @@ fn directory() -> PathBuf {
 /// Whether a file is this user's and closed to all others.
 pub(crate) fn is_private(metadata: &fs::Metadata) -> bool {
     metadata.uid() == user_id() && metadata.mode() & 0o077 == 0
+}
+
+/// Whether `path` still leads to this file.
+pub(crate) fn is_at(path: &Path, file: Option<&fs::Metadata>) -> bool {
+    let found = fs::symlink_metadata(path).ok().zip(file);
+    found.is_some_and(|(found, file)| (found.dev(), found.ino()) == (file.dev(), file.ino()))
 }
 
 /// Fails unless the sockets' directory is private: anyone can create a name under `/tmp`.

@@ -7,11 +7,12 @@
 //! ```
 //!
 //! Only a named service's segment has the label, padded with zeros. The suffix of the segment's
-//! name says that it is there, and is its hash.
+//! name says that it is there, and is its hash. A [trailer](super::trailer) may follow the layout.
 //!
 //! The owner, magic and version stay where they are in every version.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::SegmentError;
@@ -70,6 +71,8 @@ pub(crate) struct Layout {
     pub(super) backlogs: Shape,
     pub(super) checkpoints: Shape,
     pub(super) service: Service,
+    /// The sidecar's labels, for the trailer.
+    pub(crate) own: Option<[Arc<str>; 3]>,
 }
 
 impl Layout {
@@ -130,12 +133,16 @@ impl Layout {
                 Values::Histogram(size("sketch bins", bins, 1 << 20)?),
             ),
             service: Service::default(),
+            own: None,
         })
     }
 
     pub(crate) fn for_service(&self, service: &Service) -> Self {
         let service = service.clone();
-        Self { service, ..*self }
+        Self {
+            service,
+            ..self.clone()
+        }
     }
 
     #[inline]

@@ -8,6 +8,7 @@ mod sys;
 // They read, write and resize a segment as a file, which only Linux promises.
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod trailer;
 
 use std::fs::File;
 use std::sync::Arc;
@@ -81,6 +82,8 @@ pub enum SegmentError {
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Contents {
     pub(crate) service: Service,
+    /// The labels of the crashed sidecar that left it, if it wrote them.
+    pub(crate) own: Option<[Arc<str>; 3]>,
     pub(crate) backlogs: Vec<(Interval, BacklogKey, i64)>,
     pub(crate) checkpoints: Vec<(Interval, CheckpointKey, BinCounts)>,
     pub(crate) drops: DropCounts,

@@ -14,7 +14,7 @@ use rustix::shm::{self, OFlags};
 use super::owner::{self, Owner};
 use super::sys::{Mapping, OWNER_BYTES};
 use super::{Contents, FRONT_BYTES, Layout, Segment, SegmentError};
-use super::{check_length, header, map, open_file, open_private};
+use super::{check_length, header, map, open_file, open_private, trailer};
 use crate::table::key;
 use crate::{DropReason, Name};
 
@@ -35,12 +35,17 @@ pub(crate) fn recover(name: &Name) -> Result<Contents, SegmentError> {
     if let Ok(mapping) = open_file(name).and_then(|file| map(&file, OWNER_BYTES)) {
         owner::retire(mapping.owner());
     }
-    let left =
-        open_private(name).and_then(|file| Segment::map(name, &file, &map(&file, FRONT_BYTES)?));
+    let left = open_private(name).and_then(|file| {
+        let segment = Segment::map(name, &file, &map(&file, FRONT_BYTES)?)?;
+        let own = trailer::read(&file, &segment.layout);
+        Ok(Contents {
+            own,
+            ..segment.drain()
+        })
+    });
     let contents = match left {
-        Ok(segment) => Ok(segment.drain()),
         Err(SegmentError::Missing) => Ok(Contents::default()),
-        Err(error) => Err(error),
+        left => left,
     };
     // If this fails, so does the creation that follows, and says why.
     let _ = shm::unlink(name.segment());
@@ -76,6 +81,7 @@ impl ServedSegment {
         // For `is_held`. Not every system can lock shared memory.
         let _ = file.try_lock();
         allocate(&file, layout)?;
+        trailer::write(&file, layout)?;
         let mapping = Arc::new(Mapping::new(&file, layout.bytes())?);
         let label = Vec::from_iter(layout.service.label());
         let label_words = &mapping.words()[layout.checkpoint_words().end..];

@@ -37,17 +37,17 @@ pub(super) struct Collector {
 }
 
 impl Collector {
-    /// Takes over whatever a crashed sidecar left.
+    /// Takes over whatever the last sidecar left.
     pub(super) fn new(
         config: &Config,
-        layout: Layout,
+        mut layout: Layout,
         outbox: Outbox,
         (spool, parcels): (Arc<Spool>, Vec<Arc<Parcel>>),
         report: Arc<Report>,
     ) -> Self {
         let mut pending = Pending::new(config, layout.bucket);
+        layout.own = Some(pending.own.clone());
         let pairs = Pairs::new(config, layout, Arc::clone(&report));
-        spool.note_taken(Source::Tables, 1);
         for contents in pairs.recover_all() {
             pending.add_contents(contents);
         }
@@ -74,8 +74,7 @@ impl Collector {
         self.pairs.create_unnamed()
     }
 
-    /// Returns the parcels that may still be unsettled.
-    pub(super) fn run(mut self, mut inbox: MpscQueue<Message>) -> Vec<Arc<Parcel>> {
+    pub(super) fn run(mut self, mut inbox: MpscQueue<Message>) {
         let tick = (self.bucket / 4).clamp(Duration::from_millis(1), Duration::from_millis(250));
         // Ticks follow the monotonic clock, so a step of the wall clock cannot hold one up.
         let mut last_tick = Instant::now();
@@ -95,7 +94,7 @@ impl Collector {
                 }
             }
         }
-        self.finish()
+        self.finish();
     }
 
     fn add(&mut self, message: Message) {
@@ -125,7 +124,7 @@ impl Collector {
             }
         }
         if !places.is_empty() {
-            self.spool.note_taken(Source::Tables, places.len() as u64);
+            self.spool.note_taken(Source::Tables);
             let has_place = |service: &_| places.contains_key(service);
             let wanted = |service: &Service| has_place(&service.or(&own));
             pairs.drain_due(now, wanted, |contents| pending.add_contents(contents));
@@ -139,22 +138,21 @@ impl Collector {
     }
 
     /// Sends every bucket, ended or not.
-    fn finish(mut self) -> Vec<Arc<Parcel>> {
+    fn finish(mut self) {
         let Self {
             pairs,
             pending,
             spool,
             ..
         } = &mut self;
-        spool.note_taken(Source::Tables, pairs.len() as u64);
+        spool.note_taken(Source::Tables);
         pairs.check(None);
         (pairs.drain_all()).for_each(|contents| pending.add_contents(contents));
         let batch = pending.take_due(None, |_| true);
         for parcel in self.pack(batch) {
-            // One that neither takes stays unsettled, and is counted at the end of the stop.
+            // One that neither takes stays in the spool.
             let _ = self.put(&parcel, Lane::Bounded) || self.put(&parcel, Lane::Unbounded);
         }
-        self.parcels
     }
 
     fn put(&self, parcel: &Arc<Parcel>, lane: Lane) -> bool {
@@ -164,7 +162,7 @@ impl Collector {
 
     /// Saves the parcels before any can be sent, so that a successor knows which it may repeat.
     fn pack(&mut self, batch: Batch) -> Vec<Arc<Parcel>> {
-        let pack = |(service, payload)| Parcel::new(service, payload);
+        let pack = |(service, payload)| Parcel::new(service, payload, 0);
         let parcels = Vec::from_iter(batch.into_iter().map(pack));
         self.parcels.extend_from_slice(&parcels);
         self.save();
@@ -174,6 +172,7 @@ impl Collector {
     fn has_changed(&self) -> bool {
         self.saved != (self.messages, self.report.unannounced())
             || self.parcels.iter().any(|parcel| parcel.is_settled())
+            || !self.spool.is_current()
     }
 
     fn save(&mut self) {
@@ -181,7 +180,7 @@ impl Collector {
         self.publish_drops();
         self.parcels.retain(|parcel| !parcel.is_settled());
         self.saved = (self.messages, self.report.unannounced());
-        (self.spool).save(self.messages, &self.parcels, &self.pending.copy());
+        (self.spool).save(self.messages, &self.parcels, self.pending.copy());
         self.next_save = started + 4 * started.elapsed();
     }
 

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use permitq::{Batch, BatchWorker, ExportFailure, LinkedQueue, Producer};
 
-use super::agent::{Agent, Failure};
-use super::parcel::Parcel;
+use super::agent::{Agent, AgentError, Failure};
+use super::parcel::{MAX_SENDS, Parcel};
+use super::spool::Spool;
 use super::{Config, Report, StopSignal};
 use crate::DropReason;
 use crate::service::Service;
@@ -27,7 +28,7 @@ const MIN_LAST_TRY: Duration = Duration::from_millis(1250);
 #[derive(Clone, Copy)]
 pub(super) enum Lane {
     Bounded,
-    /// For what has nowhere else to wait: a crashed sidecar's parcels, and the last drain.
+    /// For what has nowhere else to wait: the last sidecar's parcels, and the last drain.
     Unbounded,
 }
 
@@ -47,6 +48,7 @@ struct Courier {
     /// Counted from the request to stop, as is `deadline`.
     stop_timeout: Duration,
     deadline: Duration,
+    spool: Arc<Spool>,
     report: Arc<Report>,
 }
 
@@ -62,13 +64,15 @@ impl Delivery {
         config: &Config,
         agent: Agent,
         stop: StopSignal,
+        spool: Arc<Spool>,
         report: Arc<Report>,
     ) -> io::Result<Self> {
         let last_try = MIN_LAST_TRY.max(config.request_timeout / 4);
         let deadline = config.stop_timeout.saturating_add(last_try);
         let courier = Courier {
             agent,
-            stop,
+            stop: Arc::clone(&stop),
+            spool,
             stop_timeout: config.stop_timeout,
             deadline,
             report: Arc::clone(&report),
@@ -84,6 +88,8 @@ impl Delivery {
             .on_failure(move |parcels, why| {
                 let reason = match why {
                     ExportFailure::Error(Unsent::Rejected) => DropReason::Rejected,
+                    // It stays in the spool.
+                    _ if stop.get().is_some() => return,
                     _ => DropReason::Undelivered,
                 };
                 (parcels.iter()).for_each(|parcel| report.gave_up(parcel, reason));
@@ -113,35 +119,68 @@ impl Delivery {
     }
 
     pub(super) fn finish(&self, stopped: Instant) {
-        // Its error says nothing new: the parcels that were not sent are counted one by one.
+        // Its error says nothing new: the parcels that were not sent are saved and counted one by one.
         let _ = (self.worker).shutdown(self.deadline.saturating_sub(stopped.elapsed()));
     }
 }
 
 impl Courier {
     fn send(&self, parcel: &Parcel) -> Result<(), Unsent> {
+        let Parcel {
+            service, payload, ..
+        } = parcel;
+        let sends = parcel.sends();
+        let resend = sends > 0 && payload.checkpoints > 0;
+        if resend {
+            // The sketches have one try left at most, which must not be spent on the same outage.
+            match self.post(parcel, payload.encode_without_sketches(service)) {
+                // Refusing a request with no data is an answer too.
+                Err((Unsent::Rejected, _)) if payload.backlogs == 0 => {}
+                posted => posted.map_err(|(unsent, _)| unsent)?,
+            }
+            if sends >= MAX_SENDS {
+                self.report.unconfirmed(parcel);
+                return Ok(());
+            }
+        }
+        // Saved before the request, so that a crash cannot earn the sketches a third.
+        let note = |sends| {
+            parcel.set_sends(sends);
+            if resend {
+                self.spool.update();
+            }
+        };
+        note(1 + u8::from(resend));
+        if parcel.is_settled() {
+            return Err(Unsent::OutOfTime);
+        }
+        let Err((unsent, error)) = self.post(parcel, payload.encode(service)) else {
+            self.report.agent_accepted(parcel);
+            return Ok(());
+        };
+        if !error.may_have_arrived() {
+            note(sends);
+        }
+        Err(unsent)
+    }
+
+    fn post(&self, parcel: &Parcel, body: Vec<u8>) -> Result<(), (Unsent, AgentError)> {
         // A request from before the stop may have hung on an agent that has since come back, so it
         // is never the last try, and leaves half of the time for another.
         let stopping = self.stop.get().is_some();
         let limit = self.deadline / if stopping { 1 } else { 2 };
-        let body = parcel.payload.encode(&parcel.service);
         let posted = self.agent.post(body, || self.has_been_stopping_for(limit));
-        let Err(Failure { error, words }) = posted else {
-            self.report.agent_accepted(parcel);
-            return Ok(());
-        };
-        if error.may_have_arrived() {
-            parcel.doubt();
-        }
-        let unsent = if !error.is_temporary() {
-            Unsent::Rejected
-        } else if stopping && self.has_been_stopping_for(self.stop_timeout) {
-            Unsent::OutOfTime
-        } else {
-            Unsent::Retry
-        };
-        self.report.agent_failed(parcel, error, words);
-        Err(unsent)
+        posted.map_err(|Failure { error, words }| {
+            let unsent = if !error.is_temporary() {
+                Unsent::Rejected
+            } else if stopping && self.has_been_stopping_for(self.stop_timeout) {
+                Unsent::OutOfTime
+            } else {
+                Unsent::Retry
+            };
+            self.report.agent_failed(parcel, error.clone(), words);
+            (unsent, error)
+        })
     }
 
     fn has_been_stopping_for(&self, time: Duration) -> bool {

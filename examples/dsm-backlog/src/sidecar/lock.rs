@@ -4,25 +4,48 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use super::StartError;
+use super::{StartError, report};
 use crate::{Name, name, segment};
 
 #[derive(Debug)]
 pub(super) struct NameLock {
-    path: PathBuf,
-    _file: File,
+    name: Name,
+    file: Mutex<File>,
 }
 
 impl NameLock {
     pub(super) fn acquire(name: &Name) -> Result<Self, StartError> {
-        let path = name.lock_file();
-        match lock(&path) {
-            Ok(Some(file)) if !segment::is_held(name) => Ok(Self { path, _file: file }),
-            Ok(_) => Err(StartError::AlreadyRunning(name.clone())),
-            Err(error) => Err(StartError::File { path, error }),
+        let lock = Self {
+            name: name.clone(),
+            file: Mutex::new(take(name)?),
+        };
+        if segment::is_held(name) {
+            return Err(StartError::AlreadyRunning(name.clone()));
         }
+        Ok(lock)
     }
+
+    /// Takes the lock again if its file has been removed, and then returns the path.
+    pub(super) fn restore(&self) -> Result<Option<PathBuf>, StartError> {
+        if self.is_in_place() {
+            return Ok(None);
+        }
+        *report::lock(&self.file) = take(&self.name)?;
+        Ok(Some(self.name.lock_file()))
+    }
+
+    fn is_in_place(&self) -> bool {
+        let file = report::lock(&self.file).metadata();
+        name::is_at(&self.name.lock_file(), file.as_ref().ok())
+    }
+}
+
+fn take(name: &Name) -> Result<File, StartError> {
+    let path = name.lock_file();
+    let file = lock(&path).map_err(|error| StartError::File { path, error })?;
+    file.ok_or_else(|| StartError::AlreadyRunning(name.clone()))
 }
 
 /// `None` if someone else holds it.
@@ -48,6 +71,8 @@ fn lock(path: &Path) -> io::Result<Option<File>> {
 
 impl Drop for NameLock {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        if self.is_in_place() {
+            let _ = fs::remove_file(self.name.lock_file());
+        }
     }
 }

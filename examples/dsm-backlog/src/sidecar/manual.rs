@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use permitq::{MpscQueue, WorkQueue};
 
-use super::{Collector, Config, Layout, NameLock, Parcel, Report, Spool, StartError};
+use super::parcel::Parcel;
+use super::{Collector, Config, Layout, NameLock, Report, Spool, StartError};
 
 /// A sidecar's tables and outbox with no threads, so that one drain can be timed.
 #[allow(missing_debug_implementations)]

@@ -36,12 +36,11 @@ use self::listener::Listener;
 use self::lock::NameLock;
 #[doc(hidden)]
 pub use self::manual::ManualDrain;
-use self::parcel::Parcel;
 use self::report::Report;
 pub use self::report::{Problem, Stats};
 use self::spool::Spool;
 use crate::segment::Layout;
-use crate::{DropReason, Name, SegmentError};
+use crate::{Name, SegmentError};
 
 /// Socket messages on their way to the collector.
 const INBOX_CAPACITY: usize = 1024;
@@ -81,14 +80,14 @@ pub struct Sidecar {
     stop: StopSignal,
     report: Arc<Report>,
     listener: Option<JoinHandle<()>>,
-    collector: Option<JoinHandle<Vec<Arc<Parcel>>>>,
+    collector: Option<JoinHandle<()>>,
     delivery: Delivery,
     spool: Arc<Spool>,
-    _lock: NameLock,
+    _lock: Arc<NameLock>,
 }
 
 impl Sidecar {
-    /// Returns once offsets are accepted. What a crashed sidecar of the same name left in shared
+    /// Returns once offsets are accepted. What the last sidecar of the same name left in shared
     /// memory or in its spool is taken over and sent.
     ///
     /// `on_problem` runs on the sidecar's threads and must not block. It hears of the 1st, 2nd, 4th,
@@ -104,14 +103,21 @@ impl Sidecar {
     ) -> Result<Self, StartError> {
         let agent = Agent::new(&config)?;
         let layout = Layout::new(config.bucket, config.tables)?;
-        let _lock = NameLock::acquire(&config.name)?;
+        let lock = Arc::new(NameLock::acquire(&config.name)?);
         let (stop, report) = (StopSignal::default(), Arc::new(Report::new(on_problem)));
-        // Last stage first. Whatever fails below, the stages already running see their queue close
-        // and send what they hold.
-        let delivery = Delivery::start(&config, agent, Arc::clone(&stop), Arc::clone(&report))
-            .map_err(StartError::Thread)?;
         let (spool, left) = Spool::open(&config.name, Arc::clone(&report))?;
-        let (spool, outbox) = (Arc::new(spool), delivery.outbox());
+        let spool = Arc::new(spool);
+        // Last stage first. Whatever fails below, the stages already running see their queue close
+        // and send or save what they hold.
+        let delivery = Delivery::start(
+            &config,
+            agent,
+            Arc::clone(&stop),
+            Arc::clone(&spool),
+            Arc::clone(&report),
+        )
+        .map_err(StartError::Thread)?;
+        let outbox = delivery.outbox();
         let mut sidecar = Self {
             stop: Arc::clone(&stop),
             report: Arc::clone(&report),
@@ -119,7 +125,7 @@ impl Sidecar {
             collector: None,
             delivery,
             spool: Arc::clone(&spool),
-            _lock,
+            _lock: Arc::clone(&lock),
         };
         // The inbox closes with its one sender, so the listener ends the collector.
         let inbox = MpscQueue::new(INBOX_CAPACITY);
@@ -134,7 +140,7 @@ impl Sidecar {
         let created = collector.create_segment();
         sidecar.collector = Some(spawn("dsm-collector", move || collector.run(inbox))?);
         created?;
-        let listener = Listener::bind(&config.name, to_inbox, spool, report)?;
+        let listener = Listener::bind(&config.name, lock, to_inbox, spool, report)?;
         sidecar.listener = Some(spawn("dsm-listener", move || listener.run(&stop))?);
         Ok(sidecar)
     }
@@ -144,7 +150,8 @@ impl Sidecar {
         self.report.stats().clone()
     }
 
-    /// Sends everything, removes the segment and the socket, and returns the final counts.
+    /// Sends what it can and saves the rest for the next sidecar of this name, removes the segments
+    /// and the socket, and returns the final counts.
     pub fn stop(self) -> Stats {
         let report = Arc::clone(&self.report);
         drop(self);
@@ -166,13 +173,9 @@ impl Drop for Sidecar {
         let listened = self.listener.take().map(JoinHandle::join);
         let collected = self.collector.take().map(JoinHandle::join);
         self.delivery.finish(stopped);
-        // Without the collector's last word, the spool stays for the next sidecar.
-        if let Some(Ok(parcels)) = &collected {
-            for parcel in parcels {
-                self.report.gave_up(parcel, DropReason::Undelivered);
-            }
-            self.spool.remove();
-        }
+        // First too, so that the spool does not pass these drops on to be counted again.
+        self.report.announce_drops(Duration::ZERO);
+        self.spool.close();
         self.report.announce_drops(Duration::ZERO);
         let panic = listened
             .and_then(Result::err)

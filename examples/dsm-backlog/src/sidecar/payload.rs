@@ -1,5 +1,6 @@
 //! The body of `POST /v0.1/pipeline_stats`: one gzipped msgpack map, shaped as the Java tracer's.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Write;
 
@@ -25,10 +26,10 @@ struct Body<'a> {
     version: &'a str,
     lang: &'a str,
     tracer_version: &'a str,
-    stats: Vec<&'a Bucket>,
+    stats: Vec<Cow<'a, Bucket>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Bucket {
     start: u64,
@@ -38,7 +39,7 @@ struct Bucket {
     backlogs: Vec<Backlog>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Point {
     edge_tags: Vec<String>,
@@ -49,7 +50,7 @@ struct Point {
     payload_size: ByteBuf,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Backlog {
     tags: BacklogKey,
@@ -102,11 +103,21 @@ impl Payload {
         })
     }
 
-    pub(super) fn records(&self) -> u64 {
-        self.backlogs + self.checkpoints
+    pub(super) fn encode(&self, service: &Service) -> Vec<u8> {
+        Self::encode_buckets(service, self.buckets.values().map(Cow::Borrowed).collect())
     }
 
-    pub(super) fn encode(&self, service: &Service) -> Vec<u8> {
+    /// The part that is harmless to repeat.
+    pub(super) fn encode_without_sketches(&self, service: &Service) -> Vec<u8> {
+        let buckets = self.buckets.values().map(|bucket| Bucket {
+            stats: Vec::new(),
+            backlogs: bucket.backlogs.clone(),
+            ..*bucket
+        });
+        Self::encode_buckets(service, buckets.map(Cow::Owned).collect())
+    }
+
+    fn encode_buckets(service: &Service, stats: Vec<Cow<'_, Bucket>>) -> Vec<u8> {
         let [service, env, version] = service.parts();
         let body = Body {
             env,
@@ -114,7 +125,7 @@ impl Payload {
             version,
             lang: LANG,
             tracer_version: TRACER_VERSION,
-            stats: self.buckets.values().collect(),
+            stats,
         };
         let msgpack = rmp_serde::to_vec_named(&body).expect("every field is plain data");
         let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());

@@ -117,7 +117,7 @@ impl Pending {
 
     /// Never refuses: a segment is bounded itself, and is drained only when a batch can follow.
     pub(super) fn add_contents(&mut self, contents: Contents) {
-        let service = contents.service.or(&self.own);
+        let service = (contents.service).or(contents.own.as_ref().unwrap_or(&self.own));
         for (interval, key, offset) in contents.backlogs {
             self.raise(interval, (service.clone(), key), offset);
         }

@@ -7,7 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::parcel::Parcel;
+use super::parcel::{MAX_SENDS, Parcel};
 use crate::service::Service;
 use crate::{AgentError, DropCounts, DropReason, FrameError, SegmentError};
 
@@ -27,9 +27,13 @@ pub struct Stats {
     pub backlogs: u64,
     /// Checkpoints in those payloads, counted as they were recorded.
     pub checkpoints: u64,
-    /// Of those checkpoints, the ones that Datadog may have counted more than once: they were resent
-    /// after no answer, a 502, a 504 or a crash.
+    /// Checkpoints that Datadog may have counted twice: they were sent again after no answer, a
+    /// 502, a 504 or a crash.
     pub maybe_twice: u64,
+    /// Checkpoints that may have arrived, though the agent accepted no request with them.
+    pub unconfirmed: u64,
+    /// Backlogs and checkpoints that a stop left in the spool, for the next sidecar of this name.
+    pub saved: u64,
     /// Valid messages from the socket.
     pub socket_messages: u64,
     /// Times that a drain was due, and put off because its service's queue to the agent was full.
@@ -78,9 +82,23 @@ pub enum Problem {
     /// What is waiting to be sent could not be saved. It is still sent, but a crash would lose it.
     #[error("cannot save what is waiting to be sent: {0}")]
     NoSpool(std::io::Error),
-    /// What a crashed sidecar saved could not be read.
+    /// What the last sidecar saved could not be read. The message says where the file is kept.
     #[error("cannot read what the last sidecar saved: {0}")]
     BadSpool(std::io::Error),
+    /// The last sidecar drained its tables after its last save.
+    #[error(
+        "the last sidecar's spool is out of date: some of it may be sent twice, and what it lost is unknown"
+    )]
+    StaleSpool,
+    /// This many checkpoints are given up, and counted in [`Stats::unconfirmed`].
+    #[error("{0} checkpoints may or may not have arrived, and are not sent again")]
+    Unconfirmed(u64),
+    /// The socket or the lock file was removed, and is back.
+    #[error("{} was removed, and has been created again", .0.display())]
+    Restored(std::path::PathBuf),
+    /// The socket or the lock file was removed, and the sidecar is still trying to create it.
+    #[error("the socket or the lock file was removed: {0}")]
+    NotRestored(crate::StartError),
 }
 
 /// The problems of one kind, thinned out so that a long outage or a flood cannot fill a log.
@@ -144,6 +162,11 @@ impl Report {
         }
     }
 
+    /// The next problem of this kind is news again.
+    pub(super) fn is_over(&self, kind: Discriminant<Problem>) {
+        lock(&self.series).remove(&kind);
+    }
+
     pub(super) fn agent_failed(&self, parcel: &Parcel, error: AgentError, words: String) {
         let mut outage = lock(&self.outage);
         outage.1.insert(parcel.service.clone());
@@ -161,25 +184,53 @@ impl Report {
         if failing.is_empty() && series.count > 0 {
             self.tell(&Problem::Recovered(mem::take(series).count));
         }
-        // Settled under the lock, so that the final counts cannot miss it.
-        let mut stats = self.stats();
-        if parcel.settle() {
+        self.settle(parcel, |stats| {
             stats.payloads += 1;
             stats.backlogs += parcel.payload.backlogs;
             stats.checkpoints += parcel.payload.checkpoints;
-            if parcel.is_in_doubt() {
-                stats.maybe_twice += parcel.payload.checkpoints;
-            }
+            count_repeats(stats, parcel);
+        });
+    }
+
+    /// The agent has accepted its offsets, and its sketches may not be sent again.
+    pub(super) fn unconfirmed(&self, parcel: &Parcel) {
+        self.abandon(parcel, |stats| {
+            stats.payloads += 1;
+            stats.backlogs += parcel.payload.backlogs;
+            count_unconfirmed(stats, parcel);
+        });
+    }
+
+    pub(super) fn gave_up(&self, parcel: &Parcel, reason: DropReason) {
+        self.abandon(parcel, |stats| count_drops(stats, parcel, reason));
+    }
+
+    fn abandon(&self, parcel: &Parcel, count: impl FnOnce(&mut Stats)) {
+        lock(&self.outage).1.remove(&parcel.service);
+        let checkpoints = parcel.payload.checkpoints;
+        if self.settle(parcel, count) && parcel.sends() > 0 && checkpoints > 0 {
+            self.problem(Problem::Unconfirmed(checkpoints));
         }
     }
 
-    /// Does nothing if the parcel has already been counted.
-    pub(super) fn gave_up(&self, parcel: &Parcel, reason: DropReason) {
-        lock(&self.outage).1.remove(&parcel.service);
-        let mut stats = self.stats();
-        if parcel.settle() {
-            stats.drops.add(reason, parcel.payload.records());
+    /// Whether the parcel was unsettled. If so, it is for [`left_at_stop`](Self::left_at_stop).
+    pub(super) fn claim(&self, parcel: &Parcel) -> bool {
+        self.settle(parcel, |_| {})
+    }
+
+    pub(super) fn left_at_stop(&self, parcel: &Parcel, saved: bool) {
+        let (stats, payload) = (&mut *self.stats(), &parcel.payload);
+        if saved {
+            stats.saved += payload.backlogs + payload.checkpoints;
+        } else {
+            count_drops(stats, parcel, DropReason::Undelivered);
         }
+    }
+
+    /// Counts a parcel once. It is settled under the lock, so that the final counts cannot miss it.
+    fn settle(&self, parcel: &Parcel, count: impl FnOnce(&mut Stats)) -> bool {
+        let mut stats = self.stats();
+        parcel.settle().then(|| count(&mut stats)).is_some()
     }
 
     pub(super) fn unannounced(&self) -> DropCounts {
@@ -198,13 +249,32 @@ impl Report {
         }
     }
 
-    fn tell(&self, problem: &Problem) {
+    pub(super) fn tell(&self, problem: &Problem) {
         // A log that panics must not take a thread, and the offsets it holds, with it.
         let _ = panic::catch_unwind(AssertUnwindSafe(|| (self.on_problem)(problem)));
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn count_repeats(stats: &mut Stats, parcel: &Parcel) {
+    if parcel.sends() >= MAX_SENDS {
+        stats.maybe_twice += parcel.payload.checkpoints;
+    }
+}
+
+fn count_unconfirmed(stats: &mut Stats, parcel: &Parcel) {
+    stats.unconfirmed += parcel.payload.checkpoints;
+    count_repeats(stats, parcel);
+}
+
+fn count_drops(stats: &mut Stats, parcel: &Parcel, reason: DropReason) {
+    stats.drops.add(reason, parcel.payload.backlogs);
+    match parcel.sends() {
+        0 => stats.drops.add(reason, parcel.payload.checkpoints),
+        _ => count_unconfirmed(stats, parcel),
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -52,18 +52,11 @@ fn the_highest_offsets_outlast_a_failing_agent() {
     outlast(&receiver, || up.store(true, SeqCst));
 }
 
-/// Sends one backlog and one checkpoint to an agent that gives `first` once, and then accepts.
+/// Sends to an agent that gives `first` once, and then accepts.
 fn send_after(first: Option<u16>) -> (Receiver, Stats) {
     let answer = Mutex::new(first);
     let receiver = Receiver::start(move |_| answer.lock().unwrap().replace(200)).unwrap();
-    let mut rig = Rig::new(&receiver, |config| {
-        config.bucket = Duration::from_secs(86_400)
-    });
-    rig.recorder.record_offset(&produce("t"), 4).unwrap();
-    rig.recorder
-        .record_checkpoint(&Checkpoint::default())
-        .unwrap();
-    let stats = rig.sidecar.stop();
+    let stats = send_one_of_each(&receiver);
     (receiver, stats)
 }
 
@@ -99,7 +92,7 @@ fn an_agent_that_is_too_old_is_not_asked_twice() {
 }
 
 #[test]
-fn a_stop_during_an_outage_counts_what_it_could_not_send() {
+fn a_stop_during_an_outage_saves_what_it_could_not_send() {
     use rustix::net::{self, AddressFamily, SocketAddrV4, SocketType};
 
     // Bound, so that the port is ours, but not listening.
@@ -115,12 +108,9 @@ fn a_stop_during_an_outage_counts_what_it_could_not_send() {
         .unwrap();
     let recorded = 1 + rig.fill_outbox();
     rig.wait_for_problem("cannot reach the agent");
-    let drops = rig.sidecar.stop().drops;
-    assert_eq!(
-        (drops.get(DropReason::Undelivered), drops.total()),
-        (recorded, recorded)
-    );
-    assert_nothing_left(&rig.name);
+    let stats = rig.sidecar.stop();
+    assert_eq!((stats.saved, stats.drops.total()), (recorded, 0));
+    assert_next_sends(&rig.name, recorded);
 }
 
 #[test]

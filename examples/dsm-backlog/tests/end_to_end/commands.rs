@@ -89,6 +89,7 @@ fn a_deleted_lock_file_lets_no_second_sidecar_in() {
     let second = Sidecar::start(Config::new(rig.name.clone(), receiver.url()), |_| {});
     assert!(matches!(second, Err(StartError::AlreadyRunning(_))));
     assert_eq!(rig.sidecar.stop().drops.total(), 0);
+    assert_nothing_left(&rig.name);
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 use std::net::TcpListener;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -45,7 +45,7 @@ fn a_stop_sends_for_many_services_at_once() {
 
 #[test]
 fn a_stop_that_leaves_anything_unsent_fails() {
-    for (status, count) in [(503, " undelivered=1"), (403, " rejected=1")] {
+    for (status, count, saved) in [(503, " saved=1", 1), (403, " rejected=1", 0)] {
         let (receiver, name) = (
             Receiver::start(move |_| Some(status)).unwrap(),
             unique_name(),
@@ -59,7 +59,7 @@ fn a_stop_that_leaves_anything_unsent_fails() {
             code == Some(1) && printed.contains(count),
             "{code:?} {printed}"
         );
-        assert_nothing_left(&name);
+        assert_next_sends(&name, saved);
     }
 }
 
@@ -81,7 +81,10 @@ fn a_service_that_the_agent_fails_holds_up_no_other() {
     }
     // In one queue, those successes would make the failing payloads look bad, and cost them.
     assert_eq!(rig.sidecar.stats().drops.get(DropReason::Undelivered), 0);
-    assert!(rig.sidecar.stop().drops.get(DropReason::Undelivered) > 0);
+    assert!(rig.sidecar.stop().saved > 0);
+    Rig::new(&accepting(), |config| config.name = rig.name)
+        .sidecar
+        .stop();
     let problems = rig.problems.lock().unwrap().join("\n");
     assert!(!problems.contains("again"), "{problems}");
 }
@@ -95,9 +98,7 @@ fn checkpoints_outlast_a_run_of_502s_and_those_resent_are_counted() {
         if is_up.load(SeqCst) {
             return Some(200);
         }
-        log.lock()
-            .unwrap()
-            .extend(payload.stats.iter().map(|bucket| bucket.start));
+        log.lock().unwrap().push(payload.clone());
         Some(502)
     })
     .unwrap();
@@ -117,10 +118,69 @@ fn checkpoints_outlast_a_run_of_502s_and_those_resent_are_counted() {
         (receiver.sketch_counts(), stats.drops.total()),
         ([recorded; 3], 0)
     );
-    let mut refused = refused.lock().unwrap().clone();
-    refused.sort_unstable();
-    refused.dedup();
-    assert_eq!(stats.maybe_twice, refused.len() as u64);
+    let refused = refused.lock().unwrap();
+    let points = refused
+        .iter()
+        .flat_map(|it| &it.stats)
+        .flat_map(|it| &it.stats);
+    assert_eq!(stats.maybe_twice, points.count() as u64);
+}
+
+/// An agent that takes sketches and gives `answer`, and the number of times that it has.
+fn unsure_agent(
+    answer: impl Fn(usize) -> Option<u16> + Send + 'static,
+) -> (Receiver, Arc<AtomicUsize>) {
+    let arrivals = Arc::new(AtomicUsize::new(0));
+    let count = Arc::clone(&arrivals);
+    let receiver = Receiver::start(move |payload| match payload.stats[0].stats[..] {
+        [] => Some(200),
+        _ => answer(count.fetch_add(1, SeqCst) + 1),
+    });
+    (receiver.unwrap(), arrivals)
+}
+
+#[test]
+fn sketches_that_may_have_arrived_are_sent_again_once_and_counted() {
+    for answer in [None, Some(502), Some(504)] {
+        let (receiver, arrivals) = unsure_agent(move |_| answer);
+        let stats = send_one_of_each(&receiver);
+        assert_eq!(
+            (arrivals.load(SeqCst), receiver.highest_of("t")),
+            (2, Some(4))
+        );
+        assert_eq!(
+            (stats.backlogs, stats.checkpoints, stats.drops.total()),
+            (1, 0, 0)
+        );
+        assert_eq!((stats.unconfirmed, stats.maybe_twice), (1, 1));
+    }
+}
+
+#[test]
+fn a_crash_during_the_second_request_earns_the_sketches_no_third() {
+    let (release, held) = mpsc::channel::<()>();
+    let (receiver, arrivals) = unsure_agent(move |nth| {
+        if nth == 1 {
+            None
+        } else {
+            held.recv().ok().and(None)
+        }
+    });
+    // Bound after the receiver, so that a failure frees its thread before joining it.
+    let (release, name) = (release, unique_name());
+    let sidecar = Process::sidecar(&name, &receiver, &[]);
+    patient_recorder(&name)
+        .record_checkpoint_at(&Checkpoint::default(), at(10))
+        .unwrap();
+    wait_until(|| arrivals.load(SeqCst) == 2);
+    sidecar.kill();
+    drop(release);
+    let (code, printed) = Process::sidecar(&name, &receiver, &[]).end(Signal::TERM);
+    assert_eq!((code, arrivals.load(SeqCst)), (Some(1), 2));
+    assert!(
+        printed.ends_with("maybe_twice=1\nno answer: unconfirmed=1\n"),
+        "{printed}"
+    );
 }
 
 #[test]
@@ -148,7 +208,7 @@ fn what_waits_out_an_outage_survives_two_crashes() {
         sidecar.kill();
     }
     let up = accepting();
-    let printed = Process::sidecar(&name, &up, &[]).stop(Signal::TERM);
+    let (_, printed) = Process::sidecar(&name, &up, &[]).end(Signal::TERM);
     assert_eq!(
         (up.highest().len(), up.sketch_counts()),
         (52, [50; 3]),

@@ -271,7 +271,7 @@ fn a_worker_that_cannot_read_the_segment_says_why_and_uses_the_socket() {
         Some(SegmentError::Version(2))
     ));
     sidecar.signal(Signal::CONT);
-    sidecar.stop(Signal::TERM);
+    assert_eq!(sidecar.end(Signal::TERM).0, Some(1));
     assert_eq!(receiver.highest_of("t"), Some(1));
 }
 
@@ -299,7 +299,8 @@ fn a_worker_survives_the_truncation_of_a_segment_that_it_has_open() {
         Some(SegmentError::Truncated { found: 0, .. })
     ));
     sidecar.signal(Signal::CONT);
-    assert!(sidecar.stop(Signal::TERM).contains(" bad_segment=1 "));
+    let (code, printed) = sidecar.end(Signal::TERM);
+    assert!(code == Some(1) && printed.contains(" bad_segment=1 "));
     assert_eq!(receiver.highest_of("t"), Some(2));
 }
 
@@ -333,6 +334,35 @@ fn a_fault_in_someone_elses_mapping_still_ends_the_process() {
         .env(WORKER_OF, rig.name.to_string())
         .output();
     assert_eq!(worker.unwrap().status.signal(), Some(libc::SIGBUS));
+}
+
+#[test]
+fn files_that_are_removed_under_a_sidecar_come_back() {
+    let receiver = accepting();
+    let mut rig = Rig::new(&receiver, |_| {});
+    // This connects it to the first socket.
+    rig.recorder
+        .record_offset(&produce("old"), i64::MAX)
+        .unwrap();
+    // Not the folder itself, which other tests are using.
+    let files = ["sock", "lock", "saved", "taken"].map(|it| rig.name.socket().with_extension(it));
+    for file in &files {
+        std::fs::remove_file(file).unwrap();
+    }
+    rig.wait_for_problem(".sock was removed");
+    rig.wait_for_problem(".lock was removed");
+    wait_until(|| files.iter().all(|file| file.exists()));
+    assert!(std::fs::File::open(&files[1]).unwrap().try_lock().is_err());
+    let mut named = patient_recorder(&rig.name)
+        .for_service("cart", "", "")
+        .unwrap();
+    named.record_offset(&produce("named"), 1).unwrap();
+    rig.recorder
+        .record_offset(&produce("connected"), i64::MAX)
+        .unwrap();
+    assert_eq!(rig.sidecar.stop().drops.total(), 0);
+    assert_eq!(receiver.highest().len(), 3);
+    assert_nothing_left(&rig.name);
 }
 
 #[test]

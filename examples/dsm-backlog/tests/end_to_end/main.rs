@@ -12,5 +12,6 @@ mod recording;
 #[cfg(all(target_os = "linux", target_endian = "little"))]
 mod released;
 mod services;
+mod spool;
 mod stopping;
 mod support;

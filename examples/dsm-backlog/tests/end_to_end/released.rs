@@ -1,14 +1,15 @@
-//! Workers and segments of version 0.1.0, as the bytes that its programs wrote.
+//! Workers, segments and spools of earlier releases, as the bytes that their programs wrote.
 //!
-//! Its `dsm-replay` recorded a produce, a commit and a checkpoint, and its `record` dropped a negative
+//! 0.1.0's `dsm-replay` recorded a produce, a commit and a checkpoint, and its `record` dropped a negative
 //! offset: once into the tables of a sidecar that was then killed, and once with only a socket.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixDatagram;
 
-use dsm_backlog::{Checkpoint, pathway_hash};
+use dsm_backlog::{Checkpoint, DropReason, pathway_hash};
 use flate2::read::GzDecoder;
 use rustix::process::Signal;
 use rustix::shm::{self, Mode, OFlags};
@@ -90,7 +91,8 @@ fn its_workers_find_the_segment_they_expect_and_what_they_write_is_sent() {
         rustix::process::geteuid().as_raw()
     );
     let new = std::fs::read(path).unwrap();
-    assert_eq!(new.len(), old.len());
+    // Its workers ignore what follows the layout, which is the trailer of labels.
+    assert!(new[old.len()..].starts_with(b"\x01\x93\xa3own"));
     assert_eq!(new[OWNER_BYTES..HEADER_END], old[OWNER_BYTES..HEADER_END]);
     let file = segment_file(&name).unwrap();
     file.write_all_at(&old[HEADER_END..], HEADER_END as u64)
@@ -171,6 +173,36 @@ fn a_named_services_frame_and_segment_are_sent() {
     assert_eq!(
         Vec::from_iter(sent),
         [("cart".into(), 42), ("cart".into(), 41)]
+    );
+    assert_nothing_left(&name);
+}
+
+/// Version 0.3.0 (c94bbda), as `shop` in `staging` with no agent, crashed twice. It had queued two
+/// offsets and a checkpoint, held two more checkpoints, and had lost one socket message.
+#[test]
+fn a_spool_of_version_1_is_sent() {
+    let (receiver, name) = (accepting(), unique_name());
+    // This creates the spool's directory.
+    Process::sidecar(&name, &receiver, &[]).stop(Signal::TERM);
+    let path = |extension| name.socket().with_extension(extension);
+    std::fs::write(path("saved"), include_bytes!("released/spool.saved")).unwrap();
+    std::fs::write(path("taken"), include_bytes!("released/spool.taken")).unwrap();
+    let stats = Rig::new(&receiver, |config| config.name = name.clone())
+        .sidecar
+        .stop();
+    assert_eq!(
+        (stats.drops.get(DropReason::Crashed), stats.drops.total()),
+        (1, 1)
+    );
+    assert_eq!((stats.maybe_twice, receiver.sketch_counts()), (1, [3; 3]));
+    assert_eq!(Vec::from_iter(receiver.highest().into_values()), [41, 7]);
+    let labels = receiver
+        .payloads()
+        .into_iter()
+        .map(|it| it.service + "/" + &it.env);
+    assert_eq!(
+        Vec::from_iter(BTreeSet::from_iter(labels)),
+        ["cart/staging", "shop/staging"]
     );
     assert_nothing_left(&name);
 }

@@ -144,10 +144,38 @@ fn the_next_sidecar_sends_what_a_crashed_one_held_for_each_service() {
     });
     crashing.kill();
     assert!(recorder.record_offset(&produce("t"), 8).is_err());
-    Process::sidecar(&name, &receiver, &[]).stop(Signal::TERM);
+    // Its status depends on whether the first record, from the socket, had been saved.
+    Process::sidecar(&name, &receiver, &[]).end(Signal::TERM);
     assert_sent(&receiver, &[(&[&*long; 3].join("/"), 7)]);
     assert_nothing_left(&name);
     assert!(recorder.for_service(&(long + "x"), "", "").is_err());
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux lists shared memory")]
+fn what_a_crash_left_in_shared_memory_keeps_its_labels() {
+    let (receiver, name) = (accepting(), unique_name());
+    let crashing = Process::sidecar(&name, &receiver, &["--service", "shop", "--env", "staging"]);
+    let mut recorders = ["", "cart"].map(|service| recorder_for(&name, [service, "", ""]));
+    wait_until(|| {
+        crashing.signal(Signal::CONT);
+        recorders.iter_mut().for_each(|it| wait_for_table(it, 1));
+        crashing.pause();
+        (recorders.iter_mut()).all(|it| it.record_offset(&produce("t"), 7).unwrap() == Route::Table)
+    });
+    crashing.kill();
+    // The labels must not depend on the spool.
+    std::fs::remove_file(name.socket().with_extension("saved")).unwrap();
+    let other = [
+        "--service",
+        "billing",
+        "--env",
+        "prod",
+        "--service-version",
+        "2",
+    ];
+    Process::sidecar(&name, &receiver, &other).end(Signal::TERM);
+    assert_sent(&receiver, &[("cart/staging/", 7), ("shop/staging/", 7)]);
 }
 
 #[test]

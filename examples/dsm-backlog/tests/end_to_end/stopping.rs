@@ -6,13 +6,13 @@ use std::os::unix::net::UnixListener;
 use std::process::Command;
 use std::time::Duration;
 
-use dsm_backlog::{Checkpoint, DropReason, Route};
+use dsm_backlog::{Checkpoint, Route};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
 
 #[test]
-fn a_stop_does_not_wait_for_a_hung_agent_and_counts_what_is_left() {
+fn a_stop_does_not_wait_for_a_hung_agent_and_saves_what_is_left() {
     let path = std::env::temp_dir().join(unique_name().to_string());
     let hung = UnixListener::bind(&path).unwrap();
     let mut rig = Rig::new(&accepting(), |config| {
@@ -25,11 +25,9 @@ fn a_stop_does_not_wait_for_a_hung_agent_and_counts_what_is_left() {
         .unwrap();
     let _first_request = hung.accept().unwrap();
     let recorded = rig.fill_outbox();
-    let drops = rig.sidecar.stop().drops;
-    assert_eq!(
-        (drops.get(DropReason::Undelivered), drops.total()),
-        (recorded + 1, recorded + 1)
-    );
+    let stats = rig.sidecar.stop();
+    assert_eq!((stats.saved, stats.drops.total()), (recorded + 1, 0));
+    assert_next_sends(&rig.name, recorded + 1);
     std::fs::remove_file(path).unwrap();
 }
 

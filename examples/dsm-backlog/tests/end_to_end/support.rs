@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use dsm_backlog::{Config, Name, Recorder, Sidecar};
+use dsm_backlog::{Checkpoint, Config, Name, Recorder, Sidecar, Stats};
 use libdd_ddsketch::DDSketch;
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::shm;
@@ -76,6 +76,33 @@ pub fn assert_nothing_left(name: &Name) {
     for extension in ["sock", "lock", "saved", "taken", "draft"] {
         assert!(!name.socket().with_extension(extension).exists());
     }
+}
+
+/// Asserts that the next sidecar sends this many records, and leaves nothing.
+#[track_caller]
+pub fn assert_next_sends(name: &Name, records: u64) {
+    let receiver = accepting();
+    let next = Rig::new(&receiver, |config| config.name = name.clone());
+    assert_eq!(next.sidecar.stop().drops.total(), 0);
+    assert_eq!(
+        receiver.highest().len() as u64 + receiver.sketch_counts()[0],
+        records
+    );
+    assert_nothing_left(name);
+}
+
+/// Sends offset 4 of topic `t` and a checkpoint in one payload, and asserts that nothing is left.
+pub fn send_one_of_each(receiver: &Receiver) -> Stats {
+    let mut rig = Rig::new(receiver, |config| {
+        config.bucket = Duration::from_secs(86_400)
+    });
+    rig.recorder.record_offset(&produce("t"), 4).unwrap();
+    rig.recorder
+        .record_checkpoint(&Checkpoint::default())
+        .unwrap();
+    let stats = rig.sidecar.stop();
+    assert_nothing_left(&rig.name);
+    stats
 }
 
 pub fn accepting() -> Receiver {

@@ -75,14 +75,22 @@ pub fn run(args: &ArgMatches) -> Result {
     let _ = thread::Builder::new().spawn(|| exit_on_next(signals));
     let stats = sidecar.stop();
     let _ = print(summary(&stats));
-    let unsent = [DropReason::Undelivered, DropReason::Rejected].map(|why| stats.drops.get(why));
-    match unsent {
-        [0, 0] => Ok(()),
-        [undelivered, rejected] => Err(format!(
-            "not everything was sent: undelivered={undelivered} rejected={rejected}"
-        )
-        .into()),
+    check_all_sent(&stats)
+}
+
+/// Fails if anything that a sidecar took is not known to have arrived.
+fn check_all_sent(stats: &Stats) -> Result {
+    use DropReason::{BadSegment, Crashed, Rejected, Undelivered};
+
+    let drops =
+        [Undelivered, Rejected, Crashed, BadSegment].map(|why| (why.name(), stats.drops.get(why)));
+    let counts = [("saved", stats.saved), ("unconfirmed", stats.unconfirmed)];
+    let unsent = (counts.into_iter().chain(drops)).filter(|&(_, count)| count > 0);
+    let unsent = String::from_iter(unsent.map(|(name, count)| format!(" {name}={count}")));
+    if unsent.is_empty() {
+        return Ok(());
     }
+    Err(format!("not everything is known to have arrived:{unsent}").into())
 }
 
 fn exit_on_next(mut signals: Signals) {
@@ -103,6 +111,12 @@ pub fn summary(stats: &Stats) -> String {
     );
     if stats.maybe_twice > 0 {
         summary += &format!("resent: maybe_twice={}\n", stats.maybe_twice);
+    }
+    if stats.unconfirmed > 0 {
+        summary += &format!("no answer: unconfirmed={}\n", stats.unconfirmed);
+    }
+    if stats.saved > 0 {
+        summary += &format!("for the next sidecar: saved={}\n", stats.saved);
     }
     if stats.over_service_cap > 0 {
         summary += &format!("by socket: over_service_cap={}\n", stats.over_service_cap);

@@ -121,7 +121,7 @@ fn a_clock_step_neither_misdates_nor_strands_a_bucket() {
 fn a_full_outbox_leaves_the_offsets_in_shared_memory() {
     let mut rig = Rig::new(|_| {});
     rig.outbox
-        .try_push(Parcel::new(Service::default(), Default::default()))
+        .try_push(Parcel::new(Service::default(), Default::default(), 0))
         .unwrap();
     rig.by_table(100, 5);
     rig.flush(200);
@@ -212,26 +212,22 @@ fn a_successor_gets_what_was_saved_and_counts_the_rest() {
     rig.by_table(100, 5);
     rig.by_socket(110, "a", 6);
     rig.flush(110);
-    rig.collector.spool.note_taken(Source::Socket, 3);
-    rig.collector.spool.note_taken(Source::Tables, 1);
-    let report = Arc::new(Report::new(|_| {}));
-    let (_, left) = Spool::open(&rig.name, Arc::clone(&report)).unwrap();
-    assert_eq!(
-        Vec::from_iter(left.into_iter().map(|it| (it.is_in_doubt(), summary(it)))),
-        [
-            (true, vec![(100, vec![5], 0)]),
-            (false, vec![(110, vec![6], 0)])
+    (0..3).for_each(|_| rig.collector.spool.note_taken(Source::Socket));
+    let take_over = || {
+        let report = Arc::new(Report::new(|_| {}));
+        let (_, left) = Spool::open(&rig.name, Arc::clone(&report)).unwrap();
+        let left = Vec::from_iter(left.into_iter().map(|it| (it.sends(), summary(it))));
+        (left, report.stats().drops.above_zero())
+    };
+    let left = |sends| {
+        vec![
+            (1, vec![(100, vec![5], 0)]),
+            (sends, vec![(110, vec![6], 0)]),
         ]
-    );
-    assert_eq!(report.stats().drops.above_zero(), "bad_segment=1 crashed=3");
-
-    std::fs::write(rig.name.lock_file().with_extension("saved"), [2; 20]).unwrap();
-    let report = Arc::new(Report::new(|_| {}));
-    assert!(
-        Spool::open(&rig.name, Arc::clone(&report))
-            .unwrap()
-            .1
-            .is_empty()
-    );
-    assert!(report.stats().drops.get(DropReason::BadSegment) > 0);
+    };
+    assert_eq!(take_over(), (left(0), "crashed=3".into()));
+    // That successor saved nothing, so it may have sent anything.
+    assert_eq!(take_over(), (left(1), "bad_segment=1".into()));
+    std::fs::write(rig.name.lock_file().with_extension("taken"), []).unwrap();
+    assert_eq!(take_over(), (left(1), "bad_segment=1".into()));
 }

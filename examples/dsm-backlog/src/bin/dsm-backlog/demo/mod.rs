@@ -62,6 +62,7 @@ pub fn run(args: &ArgMatches) -> Result {
     (config.service, config.env) = (SERVICE.to_owned(), ENV.to_owned());
     // The demo's name is never used again, so nobody would remove what a sudden exit left.
     let mut signals = stop_signals()?;
+    let _spool = Leftovers(name.clone());
     let sidecar = Sidecar::start(config, |problem| warn(problem))?;
 
     let clusters = [MockCluster::new(1)?, MockCluster::new(1)?];
@@ -75,7 +76,9 @@ pub fn run(args: &ArgMatches) -> Result {
             return Err("interrupted".into());
         }
     }
-    let stats = sidecar.stop();
+    let mut stats = sidecar.stop();
+    // No sidecar of this name will follow.
+    let unsent = std::mem::take(&mut stats.saved) + stats.unconfirmed;
 
     let mut in_kafka = BTreeMap::new();
     for brokers in &brokers {
@@ -110,9 +113,20 @@ pub fn run(args: &ArgMatches) -> Result {
         writeln!(out)?;
     }
     print(out + &sidecar::summary(&stats))?;
-    match stats.drops.total() {
+    match stats.drops.total() + unsent {
         0 => Ok(()),
-        count => Err(format!("{count} records were dropped").into()),
+        count => Err(format!("{count} records were dropped or not confirmed").into()),
+    }
+}
+
+/// Removes the spool that a stop in an outage leaves.
+struct Leftovers(Name);
+
+impl Drop for Leftovers {
+    fn drop(&mut self) {
+        for extension in ["saved", "taken"] {
+            let _ = std::fs::remove_file(self.0.socket().with_extension(extension));
+        }
     }
 }
 
