@@ -98,7 +98,6 @@ impl<S: Default + Inheritable> WakeLock<S> {
         match self.try_lock() {
             Some(guard) => self.review_once(guard, News::EVENT, &review),
             // Release pairs with `review_repeatedly`.
-            // No model needs this Release: loom cannot stop a thread between it and the fence that follows.
             None => _ = self.news.fetch_add(News::EVENT, Release),
         }
         self.review_news(review);
@@ -138,7 +137,6 @@ impl<S: Default + Inheritable> WakeLock<S> {
     fn review_repeatedly(&self, review: impl Fn(&mut S, News) -> Due) {
         while let Some(guard) = self.try_lock() {
             // Acquire pairs with `notify`: the review sees the event.
-            // No model needs this Acquire: as there.
             self.review_once(guard, self.news.swap(News::NONE, Acquire), &review);
             if !self.has_news() {
                 break;

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use permitq_loom::Refused::Full;
 use permitq_loom::Wake;
 
-use crate::fixture::{Fixture, push};
+use crate::fixture::{Fixture, push, put};
 use crate::item::item;
 use crate::queue::{Backing, Queue};
 use crate::support::explore;
@@ -20,6 +20,7 @@ models!(all:
     a_refusal_for_bytes_wakes_a_watcher,
     too_few_bytes_back_leaves_the_queue_full,
     reserving_the_last_bytes_wakes_a_watcher,
+    an_item_that_takes_the_last_bytes_wakes_a_watcher,
     an_item_wakes_a_watcher_once_a_producer_is_short_of_bytes,
 );
 
@@ -129,6 +130,17 @@ fn reserving_the_last_bytes_wakes_a_watcher(backing: Backing) {
         let wait = queue.wait_task(3);
         let reserve = queue.producing(|p| std::mem::forget(p.try_reserve_sized(4).unwrap()));
         let (done, ()) = order.race(wait.running(), reserve);
+        assert_eq!(wait.output(), Wake::Ready);
+        done
+    });
+}
+
+/// A put's bytes are charged after its place is taken, so only its store can show them to the watcher.
+fn an_item_that_takes_the_last_bytes_wakes_a_watcher(backing: Backing) {
+    explore(2, &[false, true], move |order| {
+        let queue = Fixture::with_budget(backing, 3, 10, &[6]);
+        let wait = queue.wait_task(3);
+        let (done, ()) = order.race(wait.running(), queue.producing(|p| put(p, 4).unwrap()));
         assert_eq!(wait.output(), Wake::Ready);
         done
     });

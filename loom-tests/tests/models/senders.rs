@@ -18,6 +18,7 @@ models!(all:
     the_last_sender_ends_a_takers_wait,
     the_close_shows_what_every_sender_did,
     close_wakes_whoever_awaits_it,
+    close_against_the_first_listener,
     close_against_a_listener_that_leaves,
 );
 
@@ -88,6 +89,17 @@ fn close_wakes_whoever_awaits_it(backing: Backing) {
         let (done, ()) = order.race(newcomer.running(), queue.producing(Producer::close));
         sleeper.output();
         newcomer.output();
+        done
+    });
+}
+
+/// `close` does not visit a list that nobody has ever joined.
+fn close_against_the_first_listener(backing: Backing) {
+    explore(3, &[false, true], move |order| {
+        let queue = Fixture::new(backing, 1, &[]);
+        let first = closed_task(&queue);
+        let (done, ()) = order.race(first.running(), queue.producing(Producer::close));
+        first.output();
         done
     });
 }

@@ -269,6 +269,8 @@ impl<'a, V> List<'a, V> {
         let (mut backoff, mut next) = (CasBackoff::for_producer(), None);
         loop {
             // Acquire pairs with `seal`: a store that is stopped finds the queue closed.
+            // No model needs this Acquire: the store then gives its place back, and loom never puts that write
+            // before a close that has already run.
             let seen = self.tail.load(Acquire);
             if seen & SEALED != 0 {
                 return None;
@@ -337,6 +339,7 @@ impl<'a, V> List<'a, V> {
     /// Stops every store that has not taken its indices.
     pub(in crate::raw) fn seal(self) {
         // Release pairs with `take_indices_slowly`.
+        // No model needs this Release: as there.
         self.tail.fetch_or(SEALED, Release);
     }
 
@@ -345,7 +348,6 @@ impl<'a, V> List<'a, V> {
     #[cfg(feature = "std")]
     pub(in crate::raw) fn synchronize(self) {
         // AcqRel pairs with `advance`.
-        // No model needs this Acquire: none reaches a stale count of bytes.
         self.tail.fetch_add(0, AcqRel);
     }
 

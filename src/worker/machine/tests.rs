@@ -34,7 +34,7 @@ enum Event {
     /// The lane's call is still pending.
     Pend(usize),
     /// A key's producer goes, and says whether it closes the queue first.
-    Release(usize, bool),
+    LetGo(usize, bool),
     Collect,
     Fire(usize),
     Flush,
@@ -59,7 +59,7 @@ fn event() -> impl Strategy<Value = Event> {
         60 => (0..QUEUES, 1..6_u8).prop_map(|(queue, items)| Event::Put(queue, items)),
         400 => (0..LANES, reply).prop_map(|(lane, reply)| Event::Step(lane, reply)),
         20 => (0..LANES).prop_map(Event::Pend),
-        5 => (1..QUEUES, any::<bool>()).prop_map(|(key, closes)| Event::Release(key, closes)),
+        5 => (1..QUEUES, any::<bool>()).prop_map(|(key, closes)| Event::LetGo(key, closes)),
         40 => Just(Event::Collect),
         200 => (0..8_usize).prop_map(Event::Fire),
         20 => Just(Event::Flush),
@@ -240,7 +240,7 @@ impl World {
                     self.step(lane, Reply::Failure(FailureKind::Transient));
                 }
             }
-            Event::Release(key, closes) => {
+            Event::LetGo(key, closes) => {
                 if let Some(&Some(id)) = self.latest.get(key) {
                     let mut queue = self.queues[&id].borrow_mut();
                     (queue.has_producer, queue.must_signal) = (false, true);
