@@ -348,6 +348,7 @@ impl<'a, V> List<'a, V> {
     #[cfg(feature = "std")]
     pub(in crate::raw) fn synchronize(self) {
         // AcqRel pairs with `advance`.
+        // No model needs this Acquire: the fence that ends the visit to the wait list acquires too.
         self.tail.fetch_add(0, AcqRel);
     }
 
